@@ -1,0 +1,42 @@
+# libshmq, shared and static, from one set of objects. Each folder adds its own sources.
+add_library(shmq_objects OBJECT)
+set_target_properties(shmq_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON
+  C_VISIBILITY_PRESET hidden)
+target_include_directories(shmq_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(shmq_objects PRIVATE SHMQ_VERSION="${PROJECT_VERSION}")
+target_compile_options(shmq_objects PRIVATE -fno-plt -fno-semantic-interposition)
+target_link_libraries(shmq_objects PUBLIC Threads::Threads PkgConfig::BSD)
+
+add_subdirectory(os)
+
+add_library(shmq SHARED $<TARGET_OBJECTS:shmq_objects>)
+set_target_properties(shmq PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION 0
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libshmq.map)
+target_link_options(shmq PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libshmq.map)
+
+# Hidden names in an archive still clash with a program's own, so the objects are joined into one
+# and those names made local to it.
+add_custom_command(OUTPUT shmq.o
+  COMMAND ${CMAKE_LINKER} -r -o shmq.o $<TARGET_OBJECTS:shmq_objects>
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden shmq.o
+  DEPENDS shmq_objects $<TARGET_OBJECTS:shmq_objects>
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(shmq_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/shmq.o)
+set_target_properties(shmq_static PROPERTIES
+  OUTPUT_NAME shmq
+  LINKER_LANGUAGE C
+  ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+foreach(library shmq shmq_static)
+  target_include_directories(${library} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE Threads::Threads PkgConfig::BSD)
+  add_library(shmq::${library} ALIAS ${library})
+endforeach()
+
+install(TARGETS shmq shmq_static)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/shmq TYPE INCLUDE)

@@ -1,0 +1,3 @@
+target_sources(shmq_objects PRIVATE
+  error.c
+  options.c)

@@ -1,0 +1,99 @@
+/* Error codes' names, and each thread's latest error sentence. */
+#include "os/error.h"
+
+#include <bsd/string.h>
+#include <errno.h>
+#include <shmq/shmq.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    CAUSE_BYTES = 768,
+};
+
+static _Thread_local char sentence[CAUSE_BYTES + SHMQ_NAME_MAX + 56];
+
+int error_set(int code, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(sentence, sizeof sentence, format, args);
+    va_end(args);
+    return code;
+}
+
+static int code_for_errno(int number)
+{
+    switch (number) {
+    case EACCES:
+    case EPERM:
+    case EROFS:
+        return SHMQ_EACCES;
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+        return SHMQ_ENOSPC;
+    default:
+        return SHMQ_ESYSTEM;
+    }
+}
+
+int error_from_errno(const char *format, ...)
+{
+    int number = errno;
+    char what[CAUSE_BYTES];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(what, sizeof what, format, args);
+    va_end(args);
+
+    int code = error_set(code_for_errno(number), "%s: %s", what, strerror(number));
+    errno = number;
+    return code;
+}
+
+void error_prefix(const char *action, const char *name)
+{
+    char cause[CAUSE_BYTES];
+    strlcpy(cause, sentence, sizeof cause);
+    snprintf(sentence, sizeof sentence, "cannot %s \"%.*s\": %s", action, SHMQ_NAME_MAX,
+             name ? name : "", cause);
+}
+
+const char *shmq_last_error(void)
+{
+    return sentence;
+}
+
+const char *shmq_strerror(int code)
+{
+    static const char *const names[] = {
+        [-SHMQ_OK] = "success",
+        [-SHMQ_ETIMEDOUT] = "timed out",
+        [-SHMQ_ECLOSED] = "channel completed",
+        [-SHMQ_EFAILED] = "channel failed",
+        [-SHMQ_ECANCELED] = "canceled",
+        [-SHMQ_ETOOBIG] = "message too big",
+        [-SHMQ_ESTALE] = "message no longer held",
+        [-SHMQ_EBUSY] = "busy",
+        [-SHMQ_EEXIST] = "already exists",
+        [-SHMQ_ENOENT] = "no such channel",
+        [-SHMQ_EACCES] = "permission denied",
+        [-SHMQ_ECORRUPT] = "damaged or foreign segment",
+        [-SHMQ_EVERSION] = "incompatible segment format",
+        [-SHMQ_EINVAL] = "invalid argument",
+        [-SHMQ_ENOSPC] = "no space in shared memory",
+        [-SHMQ_EDEADFULL] = "full of dead letters",
+        [-SHMQ_ENAMESPACE] = "in use from another PID namespace",
+        [-SHMQ_EFORKED] = "handle used after fork",
+        [-SHMQ_ESYSTEM] = "system error",
+    };
+    if (code > 0 || code <= -(int)(sizeof names / sizeof *names))
+        return "unknown error";
+    return names[-code];
+}
+
+const char *shmq_version(void)
+{
+    return SHMQ_VERSION;
+}

@@ -1,0 +1,22 @@
+/* The sentence behind shmq_last_error(). Each call returns the code that it explains. */
+#ifndef SHMQ_OS_ERROR_H
+#define SHMQ_OS_ERROR_H
+
+/* State the cause, and return code. */
+__attribute__((cold, format(printf, 2, 3))) int error_set(int code, const char *format, ...);
+
+/* State what failed, add errno's text, and return the nearest SHMQ_E* code. Keeps errno. */
+__attribute__((cold, format(printf, 1, 2))) int error_from_errno(const char *format, ...);
+
+/* Put `cannot ACTION "NAME": ` before the cause already stated. */
+__attribute__((cold)) void error_prefix(const char *action, const char *name);
+
+/* How a public call returns: rc, with a failure's cause given its action and object. */
+static inline int error_context(int rc, const char *action, const char *name)
+{
+    if (rc < 0)
+        error_prefix(action, name);
+    return rc;
+}
+
+#endif

@@ -1,0 +1,16 @@
+/* Public structs that start with struct_size, so that old programs and new libraries agree. */
+#ifndef SHMQ_OS_OPTIONS_H
+#define SHMQ_OS_OPTIONS_H
+
+#include <stddef.h>
+
+/*
+ * Lay the caller's struct, which may be NULL, over the defaults in known[0..size). A shorter one
+ * keeps the defaults of newer fields. A longer one is refused if it sets a field unknown here.
+ */
+int options_import(void *known, size_t size, const void *given);
+
+/* Fill as much of the caller's struct, which may be NULL, as both sides know. */
+void options_export(void *given, const void *known, size_t size);
+
+#endif
