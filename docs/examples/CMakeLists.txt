@@ -1,0 +1,8 @@
+# shmq_add_example(NAME): build NAME.c into bin/examples/NAME, against the public header alone.
+function(shmq_add_example name)
+  add_executable(example_${name} ${name}.c)
+  target_link_libraries(example_${name} PRIVATE shmq::shmq)
+  set_target_properties(example_${name} PROPERTIES
+    OUTPUT_NAME ${name}
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/examples)
+endfunction()

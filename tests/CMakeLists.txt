@@ -1,0 +1,36 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(test_support STATIC
+  support/channel.c
+  support/child.c
+  support/fixture.c)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC shmq::shmq PkgConfig::CMOCKA PkgConfig::BSD Threads::Threads)
+
+# shmq_add_test(NAME [TIMEOUT seconds] [SOURCES more.c...] [LIBRARIES more...]): build the cmocka
+# program NAME.c as the target FOLDER_NAME, and run it as the test FOLDER.NAME.
+function(shmq_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" TIMEOUT "SOURCES;LIBRARIES")
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 120)
+  endif()
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  add_executable(${folder}_${name} ${name}.c ${arg_SOURCES})
+  target_link_libraries(${folder}_${name} PRIVATE test_support ${arg_LIBRARIES})
+  # cmocka passes every test a state, which these tests have no use for.
+  target_compile_options(${folder}_${name} PRIVATE -Wno-unused-parameter)
+  set_target_properties(${folder}_${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/tests)
+  add_test(NAME ${folder}.${name} COMMAND ${folder}_${name})
+  set_tests_properties(${folder}.${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
+endfunction()
+
+# Each folder with a CMakeLists.txt is a suite. The command-line one needs the tools.
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+list(TRANSFORM suites REPLACE "/.*" "")
+if(NOT SHMQ_BUILD_TOOLS)
+  list(REMOVE_ITEM suites cli)
+endif()
+foreach(suite IN LISTS suites)
+  add_subdirectory(${suite})
+endforeach()
