@@ -1,3 +1,8 @@
 target_sources(shmq_objects PRIVATE
+  cancel.c
+  cond.c
   error.c
-  options.c)
+  lock.c
+  options.c
+  presence.c
+  segment.c)

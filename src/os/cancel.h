@@ -1,0 +1,17 @@
+/* What the rest of the library needs of cancel tokens. */
+#ifndef SHMQ_OS_CANCEL_H
+#define SHMQ_OS_CANCEL_H
+
+#include <shmq/shmq.h>
+#include <stdatomic.h>
+
+/* A private futex word that changes, and is woken, whenever any token in this process fires. */
+extern _Atomic uint32_t cancel_epoch;
+
+/* Share a token, which may be NULL, until a matching shmq_cancel_destroy(). */
+shmq_cancel *cancel_retain(shmq_cancel *token);
+
+/* State the cause and return SHMQ_ECANCELED. */
+int cancel_error(void);
+
+#endif

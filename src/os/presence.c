@@ -1,0 +1,154 @@
+/*
+ * Liveness by open-file-description locks. The bytes locked are only numbers, most of them far
+ * past the end of the file:
+ *
+ *   serial                                        "this mapping is alive"
+ *   NAMESPACES + (PID namespace << 30) + serial   "and its process is in this PID namespace"
+ *
+ * All are write locks, probed for as if to read, so nobody can fake one with read permission.
+ */
+#include "os/presence.h"
+
+#include "os/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SERIALS         ((off_t)1 << SERIAL_BITS)
+#define NAMESPACES      ((off_t)1 << 62)
+#define NAMESPACE_BYTES ((off_t)1 << 30)
+
+enum {
+    SERIAL_TRIES = 16,
+};
+
+unsigned presence_fork_epoch;
+
+/* Held while a locking descriptor is open: a child that inherited it would keep us "alive". */
+static pthread_mutex_t fork_gate = PTHREAD_MUTEX_INITIALIZER;
+
+static void close_gate(void)
+{
+    pthread_mutex_lock(&fork_gate);
+}
+
+static void open_gate(void)
+{
+    pthread_mutex_unlock(&fork_gate);
+}
+
+static void enter_child(void)
+{
+    presence_fork_epoch++;
+    open_gate();
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(close_gate, open_gate, enter_child);
+}
+
+static bool lock_byte(int fd, off_t offset)
+{
+    struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
+    return fcntl(fd, F_OFD_SETLK, &range) == 0;
+}
+
+/* Whether another open of the file locks any of [from, to). In doubt, yes. */
+static bool any_locked(int fd, off_t from, off_t to)
+{
+    struct flock range = {
+        .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = from, .l_len = to - from};
+    return from < to && (fcntl(fd, F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK);
+}
+
+/*
+ * A robust mutex knows its holder by thread id, and two namespaces can have the same one. Each
+ * process announces its namespace and then looks for others, so of two that race at least one sees
+ * the other, before either touches a mutex.
+ */
+static int lock_serial(struct segment *segment, int fd)
+{
+    struct stat pid_namespace;
+    if (stat("/proc/self/ns/pid", &pid_namespace) != 0)
+        return error_from_errno("examining /proc/self/ns/pid");
+    off_t ours = NAMESPACES + (off_t)(uint32_t)pid_namespace.st_ino * NAMESPACE_BYTES;
+
+    for (int tries = 1;; tries++) {
+        off_t serial = (off_t)(atomic_fetch_add(&segment->header->serials, 1) % (SERIALS - 1)) + 1;
+        segment->serial = (uint64_t)serial;
+        if (lock_byte(fd, ours + serial % NAMESPACE_BYTES) && lock_byte(fd, serial))
+            break;
+        if (errno != EAGAIN)
+            return error_from_errno("locking a byte of its file");
+        if (tries == SERIAL_TRIES)
+            return error_set(SHMQ_EBUSY, "another program holds a file lock on it");
+    }
+    if (!segment->containers &&
+        (any_locked(fd, NAMESPACES, ours) || any_locked(fd, ours + NAMESPACE_BYTES, INT64_MAX)))
+        return error_set(SHMQ_ENAMESPACE, "a process in another PID namespace is using it, and it "
+                                          "was not created with --containers (SHMQ_CONTAINERS)");
+    return SHMQ_OK;
+}
+
+/* A mapping keeps the open file, and so its locks. Unlike a descriptor, it can be kept from forks.
+ */
+static int anchor(struct segment *segment, int fd)
+{
+    void *page = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED)
+        return error_from_errno("mapping a page of it");
+    segment->presence_page = page;
+    if (madvise(page, 1, MADV_DONTFORK) != 0)
+        return error_from_errno("keeping a page of it from children");
+    return SHMQ_OK;
+}
+
+int presence_begin(struct segment *segment)
+{
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", segment->fd);
+    segment->fork_epoch = presence_fork_epoch;
+
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    close_gate();
+    int fd = open(link, O_RDWR | O_CLOEXEC);
+    int rc = fd < 0 ? error_from_errno("opening %s", link) : lock_serial(segment, fd);
+    if (rc == SHMQ_OK)
+        rc = anchor(segment, fd);
+    if (fd >= 0)
+        close(fd);
+    open_gate();
+    pthread_setcancelstate(cancel_state, NULL);
+    return rc;
+}
+
+void presence_end(struct segment *segment)
+{
+    /* In a child the page was never there, and its address may be something else's by now. */
+    if (segment->presence_page && !presence_forked(segment))
+        munmap(segment->presence_page, 1);
+}
+
+bool presence_alive(const struct segment *segment, uint64_t serial)
+{
+    return serial < (uint64_t)SERIALS && any_locked(segment->fd, (off_t)serial, (off_t)serial + 1);
+}
+
+bool presence_alone(const struct segment *segment)
+{
+    off_t ours = (off_t)segment->serial;
+    return !any_locked(segment->fd, 0, ours) && !any_locked(segment->fd, ours + 1, SERIALS);
+}
+
+int presence_fork_error(void)
+{
+    return error_set(SHMQ_EFORKED,
+                     "the handle was opened before a fork: open another in the child");
+}

@@ -1,0 +1,78 @@
+/* Named shared-memory objects: atomic creation, checked opening, listing. */
+#ifndef SHMQ_OS_SEGMENT_H
+#define SHMQ_OS_SEGMENT_H
+
+#include "os/deadline.h"
+
+#include <assert.h>
+
+/* One sort of object. Each has names of its own, /PREFIXNAME. */
+struct segment_kind {
+    const char *prefix; /* up to 16 characters */
+    const char *noun;   /* for messages */
+    char magic[8];
+    uint32_t version; /* the format that this library writes */
+};
+
+enum {
+    SEGMENT_CONTAINERS = 1 << 0, /* its locks are token locks, so PID namespaces may mix */
+};
+
+/* How every segment starts. Only serials changes after creation. */
+struct segment_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t abi; /* what a pthread_mutex_t's bytes mean: libc, word size, mutex size */
+    uint64_t bytes;
+    uint32_t flags;
+    uint32_t unused;
+    _Atomic uint64_t serials; /* how many presences there have been */
+    uint64_t reserved[3];
+};
+static_assert(sizeof(struct segment_header) == 64, "layout changed: raise the format version");
+
+/* One process's mapping. */
+struct segment {
+    struct segment_header *header;
+    size_t bytes;
+    int fd;
+    bool containers;
+    uint64_t serial;     /* this mapping's presence (presence.h), or 0 */
+    void *presence_page; /* keeps that presence's locks */
+    unsigned fork_epoch;
+};
+
+struct segment_plan {
+    uint64_t bytes;
+    uint32_t flags;
+    uint32_t mode;
+    uint32_t group; /* or SHMQ_OWN_GROUP */
+    /* Fills in what follows the header, which starts as zeros, before the object has a name. */
+    int (*fill)(const struct segment *segment, const void *context);
+    const void *context;
+};
+
+enum segment_access {
+    SEGMENT_READ,  /* no presence, and no locks */
+    SEGMENT_WRITE, /* with a presence */
+};
+
+int segment_create(const struct segment_kind *kind, const char *name,
+                   const struct segment_plan *plan);
+
+/* Map an object whose header checks out. The caller checks the rest against segment->bytes. */
+int segment_open(const struct segment_kind *kind, const char *name, enum segment_access access,
+                 struct segment *segment);
+
+/* Wait a moment for a missing name to appear. SHMQ_OK means try again. */
+int segment_await(const struct segment_kind *kind, struct deadline *deadline);
+
+void segment_close(struct segment *segment);
+bool segment_unlinked(const struct segment *segment);
+int segment_unlink(const struct segment_kind *kind, const char *name);
+
+/* As shmq_list(). */
+int segment_list(const struct segment_kind *kind, int (*visit)(void *context, const char *name),
+                 void *context);
+
+#endif
