@@ -35,6 +35,9 @@ if(SHMQ_SANITIZE)
 endif()
 
 add_subdirectory(src)
+if(SHMQ_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
 
 if(BUILD_TESTING OR SHMQ_BUILD_EXAMPLES)
   add_subdirectory(docs/examples)

@@ -1,0 +1,12 @@
+# One test for each pytest file, run against the tools in this build.
+find_program(SHMQ_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+file(GLOB files CONFIGURE_DEPENDS test_*.py)
+foreach(file ${files})
+  cmake_path(GET file STEM name)
+  string(REPLACE test_ cli. name ${name})
+  add_test(NAME ${name} COMMAND ${SHMQ_PYTHON} -B -m pytest -q -p no:cacheprovider ${file})
+  set_tests_properties(${name} PROPERTIES
+    TIMEOUT 300
+    ENVIRONMENT SHMQ_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endforeach()

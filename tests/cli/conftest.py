@@ -1,0 +1,91 @@
+"""Fixtures for testing the tools as real processes. $SHMQ_BIN is the build's bin folder."""
+import contextlib
+import glob
+import itertools
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+TIMEOUT = 60
+SERIAL = itertools.count()
+
+
+def pytest_configure():
+    if "SHMQ_BIN" not in os.environ:
+        raise pytest.UsageError("set SHMQ_BIN to the bin folder of the build to test")
+    os.environ["PATH"] = os.path.abspath(os.environ["SHMQ_BIN"]) + os.pathsep + os.environ["PATH"]
+
+
+@pytest.fixture
+def new_name():
+    """Makes unused names. Segments whose names contain one are removed afterwards."""
+    prefix = f"test-{os.getpid()}-{next(SERIAL)}-"
+    serial = itertools.count()
+    yield lambda: f"{prefix}{next(serial)}"
+    for path in glob.glob(f"/dev/shm/shmq*{prefix}*"):
+        os.unlink(path)
+
+
+@pytest.fixture
+def name(new_name):
+    return new_name()
+
+
+@pytest.fixture
+def spawn(new_name):
+    """Popen in a process group of its own, which is killed before the names are cleaned up."""
+    children = []
+
+    def start(*argv, **options):
+        pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        argv = [word if isinstance(word, bytes) else str(word) for word in argv]
+        children.append(subprocess.Popen(argv, start_new_session=True, **{**pipes, **options}))
+        return children[-1]
+
+    yield start
+    for child in children:
+        # Once reaped, its id is safe to use only while others of its group keep it taken.
+        if child.returncode is None or not os.path.exists(f"/proc/{child.pid}"):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+        with contextlib.suppress(BrokenPipeError), child:
+            pass
+        child.wait()
+
+
+@pytest.fixture
+def run(spawn):
+    """Runs a command to its end and checks its exit code, unless code is None. Output is bytes."""
+
+    def run_to_end(*argv, input=b"", code=0, timeout=TIMEOUT, **options):
+        child = spawn(*argv, **options)
+        data = input.encode() if isinstance(input, str) else input
+        out, err = child.communicate(data if child.stdin else None, timeout)
+        assert code in (None, child.returncode), f"{argv} exited {child.returncode}: {err!r}"
+        return subprocess.CompletedProcess(argv, child.returncode, out, err)
+
+    return run_to_end
+
+
+@pytest.fixture
+def wait_for():
+    """Polls until condition() is true, and returns what it gave."""
+
+    def poll(condition, timeout=TIMEOUT):
+        deadline = time.monotonic() + timeout
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "the condition never came true"
+            time.sleep(0.005)
+        return result
+
+    return poll
+
+
+@pytest.fixture
+def stat(run):
+    """What shmq-stat --json says of a channel."""
+    return lambda name, *options: json.loads(run("shmq-stat", name, "--json", *options).stdout)

@@ -1,0 +1,30 @@
+# The shmq program, and the frame that it shares with the verbs that are programs of their own.
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+add_library(shmq_tools_common STATIC
+  common/help.c
+  common/messages.c
+  common/records.c
+  common/settings.c
+  common/signals.c
+  common/values.c
+  common/verb.c)
+target_include_directories(shmq_tools_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(shmq_tools_common PRIVATE SHMQ_VERSION="${PROJECT_VERSION}")
+target_link_libraries(shmq_tools_common PUBLIC shmq_static PkgConfig::BSD)
+target_compile_options(shmq_tools_common PRIVATE -ffunction-sections)
+target_link_options(shmq_tools_common INTERFACE LINKER:--gc-sections)
+
+add_executable(shmq_program shmq.c)
+set_target_properties(shmq_program PROPERTIES OUTPUT_NAME shmq)
+target_link_libraries(shmq_program PRIVATE shmq_tools_common PkgConfig::JANSSON)
+install(TARGETS shmq_program)
+
+# Builds sources into the program, and makes shmq-NAME a link to it. List the verb in shmq.c too.
+function(shmq_add_verb name)
+  set(link ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/shmq-${name})
+  target_sources(shmq_program PRIVATE ${ARGN})
+  add_custom_command(TARGET shmq_program POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E create_symlink shmq ${link} VERBATIM)
+  install(FILES ${link} TYPE BIN)
+endfunction()

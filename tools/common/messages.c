@@ -1,0 +1,179 @@
+/* What the tools say on stderr, and the codes they exit with. */
+#include "common/messages.h"
+
+/* Only settles the argument order of strnvis(), which bsd/vis.h otherwise warns about. */
+#define LIBBSD_NETBSD_VIS
+
+#include <bsd/stdlib.h>
+#include <bsd/vis.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <shmq/shmq.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/signals.h"
+
+const char *program_name = "shmq";
+
+void *must(void *pointer)
+{
+    if (pointer == NULL) {
+        fprintf(stderr, "%s: out of memory\n", program_name);
+        exit(EXIT_FAILURE);
+    }
+    return pointer;
+}
+
+char *escaped(const void *data, size_t size)
+{
+    /* strvisx() may look one byte past the end. */
+    char *source = memcpy(must(calloc(size + 2, 1)), data, size);
+    char *text = must(calloc(size + 1, 4));
+
+    strvisx(text, source, size, VIS_CSTYLE | VIS_OCTAL | VIS_NL | VIS_TAB);
+    free(source);
+    return text;
+}
+
+__attribute__((format(printf, 2, 0))) static void say(const char *prefix, const char *format,
+                                                      va_list arguments)
+{
+    char *line = NULL;
+    int length = vasprintf(&line, format, arguments);
+    char *safe = escaped(must(length < 0 ? NULL : line), (size_t)length);
+
+    fprintf(stderr, "%s: %s\n", prefix, safe);
+    free(safe);
+    free(line);
+}
+
+void report(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    say(program_name, format, arguments);
+    va_end(arguments);
+}
+
+void hint(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    say("hint", format, arguments);
+    va_end(arguments);
+}
+
+int usage_error(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    say(program_name, format, arguments);
+    va_end(arguments);
+    hint("\"%s --help\" shows how to use it", program_name);
+    return EXIT_USAGE;
+}
+
+static void hint_for(int rc, const char *channel)
+{
+    switch (rc) {
+    case SHMQ_ENOENT:
+        hint("\"shmq-stat\" lists the channels, and \"shmq-create %s\" makes this one", channel);
+        break;
+    case SHMQ_EBUSY:
+        hint("\"shmq-stat %s\" lists the processes on it", channel);
+        break;
+    case SHMQ_EACCES:
+        hint("\"ls -l /dev/shm\" shows the owners; shmq-create's --mode and --group let others in");
+        break;
+    case SHMQ_ECORRUPT:
+        hint("\"shmq-rm --force %s\" removes it, with all that it holds", channel);
+        break;
+    case SHMQ_ENOSPC:
+        hint("lower --memory or --capacity, or make room: see \"df -h /dev/shm\"");
+        break;
+    case SHMQ_EDEADFULL:
+        hint("\"shmq-drain %s --purge-dead --print > FILE\" saves and frees them", channel);
+        break;
+    case SHMQ_ENAMESPACE:
+        hint("containers can share a channel that was made with \"shmq-create --containers\"");
+        break;
+    default:
+        break;
+    }
+}
+
+int exit_code_for(int rc, const char *channel)
+{
+    if (rc == SHMQ_OK)
+        return EXIT_SUCCESS;
+    if (rc == SHMQ_ECANCELED && stop_signal() != 0)
+        return EXIT_SIGNAL + stop_signal();
+    if (rc == SHMQ_EINVAL)
+        return usage_error("%s", shmq_last_error());
+    report("%s", shmq_last_error());
+    if (channel != NULL)
+        hint_for(rc, channel);
+    return rc == SHMQ_ETIMEDOUT ? EXIT_TIMED_OUT : EXIT_FAILURE;
+}
+
+int exit_code_for_stdout(int error)
+{
+    if (error == EINTR && stop_signal() != 0)
+        return EXIT_SIGNAL + stop_signal();
+    if (error == EPIPE)
+        return EXIT_SIGNAL + SIGPIPE;
+    report("cannot write to stdout: %s", strerror(error));
+    return EXIT_FAILURE;
+}
+
+int finish_stdout(void)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return EXIT_SUCCESS;
+    clearerr(stdout);
+    return exit_code_for_stdout(errno);
+}
+
+struct short_text size_text(uint64_t bytes)
+{
+    struct short_text out;
+
+    /* The width is what makes it scale: five characters hold "1023K". */
+    humanize_number(out.text, sizeof "1023K", (int64_t)(bytes & INT64_MAX), "", HN_AUTOSCALE,
+                    HN_B | HN_DECIMAL | HN_NOSPACE);
+    return out;
+}
+
+struct short_text time_text(int64_t ns)
+{
+    struct short_text out;
+    int64_t ms = ns / SHMQ_MS(1);
+    int seconds = (int)(ms / 1000 % 60);
+    int minutes = (int)(ms / 60000);
+    int hours = minutes / 60;
+
+    if (ms < 1000)
+        snprintf(out.text, sizeof out.text, "%" PRId64 "ms", ms);
+    else if (minutes == 0 && ms % 1000 < 100)
+        snprintf(out.text, sizeof out.text, "%ds", seconds);
+    else if (minutes == 0)
+        snprintf(out.text, sizeof out.text, "%d.%ds", seconds, (int)(ms % 1000 / 100));
+    else if (hours == 0)
+        snprintf(out.text, sizeof out.text, "%dm%02ds", minutes, seconds);
+    else if (hours < 48)
+        snprintf(out.text, sizeof out.text, "%dh%02dm", hours, minutes % 60);
+    else
+        snprintf(out.text, sizeof out.text, "%dd%02dh", hours / 24, hours % 24);
+    return out;
+}
+
+const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}

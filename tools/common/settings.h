@@ -1,0 +1,29 @@
+/* The options that say how to make a channel, and how to open one that may not be there yet. */
+#ifndef TOOLS_SETTINGS_H
+#define TOOLS_SETTINGS_H
+
+#include <shmq/shmq.h>
+
+#include "common/verb.h"
+
+extern const struct verb_option settings_options[]; /* --capacity, --max-size, ... */
+extern const struct verb_option opening_options[];  /* --create and --wait[=TIME] */
+
+/* Both, for a verb's groups. */
+#define OPENING_GROUPS                                                                             \
+    {"Starting in any order", opening_options},                                                    \
+    {                                                                                              \
+        "Settings for --create", settings_options                                                  \
+    }
+
+/* What settings_options asked for, over the defaults. */
+shmq_config settings_config(void);
+
+/* As --full spells it. */
+const char *full_mode_name(shmq_full_mode mode);
+
+/* Open a channel as OPENING_GROUPS asked. They report a failure, and return the exit code. */
+int open_writer(const char *name, shmq_cancel *cancel, shmq_writer **out);
+int open_reader(const char *name, shmq_cancel *cancel, shmq_reader **out);
+
+#endif

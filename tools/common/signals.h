@@ -1,0 +1,17 @@
+/* Turns the signals that ask a tool to stop into a cancel token. */
+#ifndef TOOLS_SIGNALS_H
+#define TOOLS_SIGNALS_H
+
+#include <shmq/shmq.h>
+
+/*
+ * From now on SIGINT, SIGTERM and (unless it is ignored, as under nohup) SIGHUP fire the returned
+ * token, which lasts until exit. After one has come, every system call that blocks ends with EINTR
+ * within 50 ms. SIGPIPE and SIGXFSZ become write errors; after an exec, all are fatal again.
+ */
+shmq_cancel *catch_stop_signals(void);
+
+/* The first such signal to have come, or 0. */
+int stop_signal(void);
+
+#endif

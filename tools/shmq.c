@@ -1,0 +1,102 @@
+/* The shmq program: finds the verb in its own name or its first argument, and hands over to it. */
+#include <errno.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/messages.h"
+#include "verbs.h"
+
+/* Programs of their own, beside this one, because they link libraries that it should not need. */
+static const struct verb bridge_program = {.name = "bridge",
+                                           .summary = "carry messages to and from Redis Streams"};
+static const struct verb bench_program = {
+    .name = "bench", .summary = "measure this machine's figures beside shmq's peers"};
+
+static const struct verb *const verbs[] = {
+    &bridge_program,
+    &bench_program,
+    NULL,
+};
+
+static const struct verb *find_verb(const char *name)
+{
+    const struct verb *const *verb = verbs;
+
+    while (*verb != NULL && strcmp((*verb)->name, name) != 0)
+        verb++;
+    return *verb;
+}
+
+static int exec_sibling(const struct verb *verb, char **argv)
+{
+    char self[PATH_MAX];
+    char path[PATH_MAX + 32];
+
+    if (realpath("/proc/self/exe", self) == NULL) {
+        report("cannot find shmq-%s: /proc/self/exe: %s", verb->name, strerror(errno));
+        return EXIT_FAILURE;
+    }
+    snprintf(path, sizeof path, "%s/shmq-%s", dirname(self), verb->name);
+    argv[0] = path;
+    execv(path, argv);
+    report("cannot run \"%s\": %s", path, strerror(errno));
+    hint("shmq-%s is a separate program, built only where its libraries are installed", verb->name);
+    return EXIT_FAILURE;
+}
+
+static void print_verbs(FILE *out)
+{
+    fputs("Usage: shmq VERB [ARGUMENT...]\n"
+          "   or: shmq-VERB [ARGUMENT...]\n\n"
+          "Bounded, crash-safe message channels between processes on one machine.\n\n"
+          "Verbs:\n",
+          out);
+    for (const struct verb *const *verb = verbs; *verb != NULL; verb++)
+        fprintf(out, "  %-10s%s\n", (*verb)->name, (*verb)->summary);
+    fputs("\nExample:\n"
+          "  seq 3 | shmq send jobs --create --complete\n"
+          "  shmq recv jobs\n"
+          "  shmq rm jobs\n\n"
+          "\"shmq VERB --help\" describes one verb.\n",
+          out);
+}
+
+/* argv[0] is the verb's name. */
+static int dispatch(int argc, char **argv)
+{
+    const struct verb *verb = find_verb(argv[0]);
+
+    if (verb == NULL)
+        return usage_error("unknown %s \"%s\"", argv[0][0] == '-' ? "option" : "verb", argv[0]);
+    return verb->run != NULL ? verb_main(verb, argc, argv) : exec_sibling(verb, argv);
+}
+
+static bool asks_for_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
+}
+
+int main(int argc, char **argv)
+{
+    const char *called = program_invocation_short_name;
+    const struct verb *verb = strncmp(called, "shmq-", 5) == 0 ? find_verb(called + 5) : NULL;
+
+    if (verb != NULL && verb->run != NULL)
+        return verb_main(verb, argc, argv);
+    if (argc < 2) {
+        print_verbs(stderr);
+        return EXIT_USAGE;
+    }
+    if (asks_for_help(argv[1]) && argc > 2)
+        return dispatch(2, (char *[]){argv[2], "--help", NULL});
+    if (asks_for_help(argv[1]))
+        print_verbs(stdout);
+    else if (strcmp(argv[1], "--version") == 0)
+        print_version();
+    else
+        return dispatch(argc - 1, argv + 1);
+    return finish_stdout();
+}
