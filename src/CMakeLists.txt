@@ -9,6 +9,7 @@ target_compile_options(shmq_objects PRIVATE -fno-plt -fno-semantic-interposition
 target_link_libraries(shmq_objects PUBLIC Threads::Threads PkgConfig::BSD)
 
 add_subdirectory(os)
+add_subdirectory(channel)
 
 add_library(shmq SHARED $<TARGET_OBJECTS:shmq_objects>)
 set_target_properties(shmq PROPERTIES

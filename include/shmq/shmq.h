@@ -189,7 +189,7 @@ typedef struct shmq_msg {
     uint32_t deliveries; /* 1 the first time; stops counting at 65535 */
     uint32_t slot_;
     uint64_t receipt_;
-    uint64_t unused_;
+    const void *reader_;
 } shmq_msg;
 
 /* ---- Writing -------------------------------------------------------------------------------- */
@@ -266,8 +266,10 @@ typedef struct shmq_buffer {
     size_t size;  /* may be lowered before the commit */
     uint64_t tag; /* may be set before the commit */
     uint64_t id;  /* set by the commit, as in shmq_item */
-    uint64_t slot_;
+    uint32_t slot_;
+    uint32_t unused_;
     uint64_t receipt_;
+    const void *writer_;
 } shmq_buffer;
 
 /*
@@ -339,7 +341,8 @@ const shmq_config *shmq_reader_config(const shmq_reader *r);
  *
  * A reader that dies, or runs out of time, with several messages dead-letters none of them. Each
  * comes back in a batch of its own. One that has used up max_deliveries so gets a last try: it goes
- * to a reader that holds nothing, which gets SHMQ_ETIMEDOUT at once until it has settled it.
+ * only to a reader that holds nothing, which gets no other until it has settled it. Where a wait
+ * for ever is held up by nothing but that, it gives SHMQ_ETIMEDOUT at once.
  *
  * Returns SHMQ_OK or:
  *   SHMQ_ETIMEDOUT  nothing came

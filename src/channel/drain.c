@@ -1,0 +1,277 @@
+/*
+ * shmq_drain().
+ *
+ * One function says what becomes of each slot. It is asked with no lock, to show the caller what
+ * will be freed or to make a dry run's report, and again under both locks, to do it. So no lock is
+ * held while the caller writes, and a drain killed meanwhile has changed nothing.
+ */
+#include "channel/census.h"
+#include "channel/reap.h"
+#include "channel/repair.h"
+#include "channel/retry.h"
+#include "channel/row.h"
+#include "channel/totals.h"
+#include "os/options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum fate {
+    FATE_STAYS,
+    FATE_DAMAGED,
+    FATE_UNRESERVED, /* these three are what reaping does anyway */
+    FATE_REQUEUED,
+    FATE_DEAD_LETTERED,
+    FATE_REVOKED,
+    FATE_REVIVED,
+    FATE_FREED,
+};
+
+struct drain {
+    struct channel ch;
+    shmq_drain_options options;
+    shmq_drain_report report;
+    struct census census;
+    int64_t now_ns;
+    uint64_t *shown; /* by slot, the id that the caller saved; NULL if it saves none */
+    uint64_t shown_count;
+};
+
+static bool asked(const struct drain *d, unsigned flags)
+{
+    return d->options.flags & flags;
+}
+
+static bool lease_is_selected(const struct drain *d, const struct slot *slot, uint64_t word)
+{
+    const shmq_drain_options *o = &d->options;
+    uint32_t row = word_owner(word) % d->ch.config.max_participants;
+    return asked(d, SHMQ_DRAIN_REQUEUE) && (!o->id || o->id == load_relaxed(&slot->id)) &&
+           (!o->pid || o->pid == load_relaxed(&d->ch.rows[row].pid)) &&
+           clock_span(load_relaxed(&slot->leased_ns), d->now_ns) >= o->older_than_ns;
+}
+
+/* For a message that is queued, or about to be again. */
+static bool queued_is_selected(const struct drain *d, const struct slot *slot, bool holder_crashed)
+{
+    return asked(d, SHMQ_DRAIN_ALL) || (asked(d, SHMQ_DRAIN_DISCARD) && holder_crashed) ||
+           (asked(d, SHMQ_DRAIN_FROM_CRASHED) &&
+            census_sender_crashed(&d->census, load_relaxed(&slot->sender)));
+}
+
+static enum fate fate_of_orphaned_lease(const struct drain *d, const struct slot *slot,
+                                        uint64_t word)
+{
+    if (queued_is_selected(d, slot, true))
+        return FATE_FREED;
+    struct comeback crash = {.verdict = VERDICT_CRASHED, .alone = true};
+    bool fatal = retry_is_fatal(&d->ch, word, &crash) && row_holds_one(&d->ch, word_owner(word));
+    return fatal ? FATE_DEAD_LETTERED : FATE_REQUEUED;
+}
+
+static enum fate fate_of(const struct drain *d, uint32_t index, uint64_t word)
+{
+    const struct slot *slot = &d->ch.slots[index];
+    if (word_state(word) == SLOT_FREE)
+        return FATE_STAYS;
+    if (slot_damaged(&d->ch, index, word))
+        return FATE_DAMAGED;
+    bool orphaned = census_orphaned(&d->ch, &d->census, word);
+    if (word_in(word, WRITER_OWNED))
+        return orphaned ? FATE_UNRESERVED : FATE_STAYS;
+    if (word_in(word, WAITING))
+        return queued_is_selected(d, slot, word & FLAG_HOLDER_CRASHED) ? FATE_FREED : FATE_STAYS;
+    if (word_state(word) == SLOT_LEASED && orphaned)
+        return fate_of_orphaned_lease(d, slot, word);
+    if (word_state(word) == SLOT_LEASED)
+        return lease_is_selected(d, slot, word) ? FATE_REVOKED : FATE_STAYS;
+    if (asked(d, SHMQ_DRAIN_ALL | SHMQ_DRAIN_PURGE_DEAD))
+        return FATE_FREED;
+    return asked(d, SHMQ_DRAIN_REQUEUE_DEAD) ? FATE_REVIVED : FATE_STAYS;
+}
+
+static void look(struct drain *d)
+{
+    census_take(&d->ch, &d->census);
+    d->now_ns = clock_now_ns();
+}
+
+/* Show the caller a copy, since with no lock the slot itself may be reused at any moment. */
+static int show(struct drain *d, uint32_t index, unsigned char *copy)
+{
+    uint64_t word = load_acquire(&d->ch.slots[index].word);
+    char note[SHMQ_NOTE_MAX + 1];
+    shmq_msg msg;
+    if (fate_of(d, index, word) != FATE_FREED || !slot_message(&d->ch, index, word, &msg))
+        return SHMQ_OK;
+    msg.data = memcpy(copy, msg.data, msg.size);
+    note_read(&d->ch, index, note);
+    if (!slot_unchanged(&d->ch.slots[index], word))
+        return SHMQ_OK;
+    d->shown[index] = msg.id;
+    d->shown_count++;
+    return d->options.save(d->options.context, &msg, note);
+}
+
+static int show_in_order(struct drain *d, struct keyed_slot *doomed, unsigned char *copy)
+{
+    size_t count = 0;
+    look(d);
+    for (uint32_t index = 0; index < d->ch.slot_count; index++) {
+        const struct slot *slot = &d->ch.slots[index];
+        if (fate_of(d, index, load_acquire(&slot->word)) == FATE_FREED)
+            doomed[count++] = (struct keyed_slot){load_relaxed(&slot->id), index};
+    }
+    sort_by_key(doomed, count);
+    int rc = SHMQ_OK;
+    for (size_t i = 0; i < count && rc == SHMQ_OK; i++)
+        rc = show(d, doomed[i].slot, copy);
+    if (rc == SHMQ_OK)
+        rc = d->options.save(d->options.context, NULL, NULL);
+    if (rc != SHMQ_OK)
+        error_set(rc, "its messages could not be saved, so none was freed");
+    return rc;
+}
+
+static int show_all(struct drain *d)
+{
+    d->shown = calloc(d->ch.slot_count, sizeof *d->shown);
+    struct keyed_slot *doomed = calloc(d->ch.slot_count, sizeof *doomed);
+    unsigned char *copy =
+        aligned_alloc(GRANULE_BYTES, granules_for(d->ch.config.max_size) * GRANULE_BYTES);
+    int rc = d->shown && doomed && copy ? show_in_order(d, doomed, copy)
+                                        : error_from_errno("copying its messages");
+    free(copy);
+    free(doomed);
+    return rc;
+}
+
+/* Under both locks, between repair_begin() and repair(). False if the holder acked first. */
+static bool carry_out(const struct drain *d, uint32_t index, uint64_t word, enum fate fate)
+{
+    const struct channel *ch = &d->ch;
+    struct slot *slot = &ch->slots[index];
+    switch (fate) {
+    case FATE_DAMAGED:
+        return !asked(d, SHMQ_DRAIN_ALL) ||
+               change_counted(ch, &slot->word, word, word_freed(word), TOTAL_DRAINED);
+    case FATE_FREED:
+        return change_counted(ch, &slot->word, word, word_freed(word), TOTAL_DRAINED); /* COMMIT */
+    case FATE_REVIVED:
+        store_relaxed(&slot->due_ns, 0);
+        store_release(&slot->word, word_next(word, SLOT_RETRY, 0, 0, 0)); /* COMMIT */
+        return true;
+    case FATE_REVOKED:
+        return retry_return(ch, index, word,
+                            &(struct comeback){.verdict = VERDICT_REVOKED,
+                                               .note = "an operator took its lease back"}) !=
+               SHMQ_ESTALE;
+    default:
+        return true;
+    }
+}
+
+static void go_through(struct drain *d)
+{
+    shmq_drain_report *r = &d->report;
+    uint64_t ignored = 0;
+    uint64_t *const counts[] = {
+        [FATE_STAYS] = &ignored,
+        [FATE_DAMAGED] = &r->damaged,
+        [FATE_UNRESERVED] = &r->reservations_freed,
+        [FATE_REQUEUED] = &r->requeued,
+        [FATE_DEAD_LETTERED] = &r->dead_lettered,
+        [FATE_REVOKED] = &r->revoked,
+        [FATE_REVIVED] = &r->dead_requeued,
+        [FATE_FREED] = &r->freed,
+    };
+    look(d);
+    r->crashed = d->census.crashed_count;
+    for (uint32_t index = 0; index < d->ch.slot_count; index++) {
+        const struct slot *slot = &d->ch.slots[index];
+        uint64_t word = load_acquire(&slot->word);
+        enum fate fate = fate_of(d, index, word);
+        bool unsaved = d->shown && d->shown[index] != load_relaxed(&slot->id);
+        if ((fate == FATE_FREED && unsaved) ||
+            (!asked(d, SHMQ_DRAIN_DRY_RUN) && !carry_out(d, index, word, fate)))
+            continue;
+        ++*counts[fate];
+        if (fate == FATE_FREED)
+            r->freed_bytes += load_relaxed(&slot->size);
+    }
+    if (d->shown_count > r->freed)
+        r->escaped = d->shown_count - r->freed;
+}
+
+static void count_dirty_locks(struct drain *d)
+{
+    const struct channel *ch = &d->ch;
+    d->report.locks_repaired =
+        (uint32_t)lock_needs_repair(&ch->shared->writers.lock, &ch->segment) +
+        lock_needs_repair(&ch->shared->readers.lock, &ch->segment);
+}
+
+static int drain_locked(struct drain *d)
+{
+    const struct channel *ch = &d->ch;
+    int rc = patience(lock_both_unrepaired(ch, PATIENTLY));
+    if (rc != SHMQ_OK)
+        return rc;
+    count_dirty_locks(d);
+    repair_begin(ch);
+    go_through(d);
+    rc = repair(ch);
+    if (rc == SHMQ_OK)
+        rc = reap_all(ch);
+    unlock_both(ch);
+    return rc;
+}
+
+static int check_options(const shmq_drain_options *o)
+{
+    bool selects = o->id || o->pid || o->older_than_ns >= 0;
+    if (o->flags >= 2 * SHMQ_DRAIN_DRY_RUN)
+        return error_set(SHMQ_EINVAL, "the flags are not all known");
+    if ((o->flags & SHMQ_DRAIN_REQUEUE_DEAD) &&
+        (o->flags & (SHMQ_DRAIN_PURGE_DEAD | SHMQ_DRAIN_ALL)))
+        return error_set(SHMQ_EINVAL, "dead letters cannot be both requeued and freed");
+    if (selects != !!(o->flags & SHMQ_DRAIN_REQUEUE))
+        return error_set(SHMQ_EINVAL, "requeueing live leases needs an id, a pid or an age, and "
+                                      "nothing else takes them");
+    return SHMQ_OK;
+}
+
+static int drain(struct drain *d, const char *name, const shmq_drain_options *options)
+{
+    d->options = (shmq_drain_options)SHMQ_DRAIN_OPTIONS_INIT;
+    int rc = options_import(&d->options, sizeof d->options, options);
+    if (rc == SHMQ_OK)
+        rc = check_options(&d->options);
+    bool dry = asked(d, SHMQ_DRAIN_DRY_RUN);
+    if (rc == SHMQ_OK)
+        rc = channel_open(name, dry ? SEGMENT_READ : SEGMENT_WRITE, &d->ch);
+    if (rc != SHMQ_OK)
+        return rc;
+
+    if (d->options.save)
+        rc = show_all(d);
+    if (rc == SHMQ_OK && dry) {
+        count_dirty_locks(d);
+        go_through(d);
+    } else if (rc == SHMQ_OK) {
+        rc = drain_locked(d);
+    }
+    free(d->shown);
+    channel_close(&d->ch);
+    return rc;
+}
+
+int shmq_drain(const char *name, const shmq_drain_options *options, shmq_drain_report *report)
+{
+    struct drain *d = calloc(1, sizeof *d);
+    int rc = d ? drain(d, name, options) : error_from_errno("starting");
+    if (rc == SHMQ_OK)
+        options_export(report, &d->report, sizeof d->report);
+    free(d);
+    return error_context(rc, "drain", name);
+}

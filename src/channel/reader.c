@@ -1,0 +1,278 @@
+/* A reader's handle: opening, receiving and closing. settle.c ends the leases that start here. */
+#include "channel/reader.h"
+
+#include "channel/pollable.h"
+#include "channel/ready.h"
+#include "channel/retry.h"
+#include "channel/totals.h"
+#include "os/options.h"
+
+#include <stdlib.h>
+
+enum {
+    READ_AHEAD = 8, /* how many messages ahead a reader asks for cache lines */
+};
+
+static int open_reader(const char *name, const shmq_reader_options *given, shmq_reader **out)
+{
+    shmq_reader_options options = SHMQ_READER_OPTIONS_INIT;
+    int rc = out ? options_import(&options, sizeof options, given)
+                 : error_set(SHMQ_EINVAL, "out is NULL");
+    if (rc != SHMQ_OK)
+        return rc;
+    shmq_reader *r = calloc(1, sizeof *r);
+    if (!r)
+        return error_from_errno("making a handle");
+    struct attachment how = {SHMQ_ROLE_READER, options.create, options.wait_ns, options.cancel};
+    rc = member_open(&r->member, name, &how);
+    if (rc != SHMQ_OK) {
+        free(r);
+        return rc;
+    }
+    r->extra_holds = calloc(r->member.ch.slot_count, sizeof *r->extra_holds);
+    if (!r->extra_holds) {
+        shmq_reader_close(r);
+        errno = ENOMEM;
+        return error_from_errno("making a handle");
+    }
+    *out = r;
+    return SHMQ_OK;
+}
+
+int shmq_reader_open(const char *name, const shmq_reader_options *options, shmq_reader **out)
+{
+    return error_context(open_reader(name, options, out), "read", name);
+}
+
+const shmq_config *shmq_reader_config(const shmq_reader *r)
+{
+    return r ? &r->member.ch.config : NULL;
+}
+
+int shmq_reader_fd(shmq_reader *r, int *fd)
+{
+    return pollable_open(reader_member(r), fd);
+}
+
+void shmq_reader_close(shmq_reader *r)
+{
+    if (!r)
+        return;
+    member_close(&r->member, ROW_LEFT);
+    free(r->extra_holds);
+    free(r);
+}
+
+/* Under the readers' lock, as are all the picks. They give SHMQ_OK, BLOCKED or SHMQ_ECORRUPT. */
+HOT_INLINE int pick_fresh(const struct channel *ch, struct pick *pick, struct wait *wait)
+{
+    uint64_t head = load_relaxed(&ch->shared->readers.head);
+    const _Atomic uint64_t *at = order_entry(ch, head);
+    uint64_t entry = load_acquire(at);
+    if (!entry_is_for(entry, head))
+        return blocked(wait, SHMQ_WAITING_MESSAGE, at, entry);
+    pick->index = entry_slot(entry);
+    if (unlikely(pick->index >= ch->slot_count))
+        return channel_damaged("its order ring makes no sense");
+
+    struct slot *slot = &ch->slots[pick->index];
+    cpu_prefetch_for_write(slot); /* one trip for the line, not one to read and one to write */
+    __builtin_prefetch(slot->payload);
+    entry = load_relaxed(order_entry(ch, head + READ_AHEAD));
+    if (entry_is_for(entry, head + READ_AHEAD) && entry_slot(entry) < ch->slot_count) {
+        cpu_prefetch_for_write(&ch->slots[entry_slot(entry)]);
+        __builtin_prefetch(ch->slots[entry_slot(entry)].payload);
+    }
+
+    pick->word = load_relaxed(&slot->word);
+    if (unlikely(word_state(pick->word) != SLOT_QUEUED))
+        return channel_damaged("its order ring names a slot that is not queued");
+    return SHMQ_OK;
+}
+
+static int pick_offer(const struct channel *ch, struct pick *pick, struct wait *wait)
+{
+    const _Atomic uint64_t *offers = &ch->shared->writers.offers;
+    uint64_t seen = load_acquire(offers);
+    if (!channel_completed(ch) && offer_find(ch, pick))
+        return SHMQ_OK;
+    return blocked(wait, SHMQ_WAITING_MESSAGE, offers, seen);
+}
+
+/* A redelivery that is due goes first, unless it is a last try and this reader's hands are full. */
+static int pick_any(shmq_reader *r, struct pick *pick, struct wait *wait)
+{
+    const struct channel *ch = &r->member.ch;
+    bool held_up = r->on_last_try;
+    int64_t due_ns = NEVER;
+    if (!held_up && load_relaxed(&ch->shared->status.retries)) {
+        int rc = retry_peek(ch, &pick->index);
+        if (rc != SHMQ_OK)
+            return rc;
+        pick->word = load_relaxed(&ch->slots[pick->index].word);
+        due_ns = load_relaxed(&ch->slots[pick->index].due_ns);
+        bool due = due_ns <= wait->now_ns || due_ns <= clock_now_ns();
+        held_up = due && r->member.holding && retry_is_last_try(ch, pick->word);
+        if (due && !held_up)
+            return SHMQ_OK;
+    }
+
+    int rc = r->on_last_try        ? blocked(wait, SHMQ_WAITING_MESSAGE, NULL, 0)
+             : ch->config.capacity ? pick_fresh(ch, pick, wait)
+                                   : pick_offer(ch, pick, wait);
+    if (rc == BLOCKED) {
+        wait->blocker.due_ns = held_up ? NEVER : due_ns;
+        wait->blocker.watch_only = held_up;
+        r->held_up = held_up;
+    }
+    return rc;
+}
+
+HOT_INLINE bool is_plain(const shmq_reader *r)
+{
+    const struct channel *ch = &r->member.ch;
+    return !load_relaxed(&ch->shared->status.retries) && !r->on_last_try && ch->config.capacity;
+}
+
+/* Returns SHMQ_OK, SHMQ_ECORRUPT, or BLOCKED for an offer that was withdrawn just now. */
+HOT_INLINE int lease(shmq_reader *r, struct pick pick, shmq_msg *msg, int64_t now_ns)
+{
+    const struct channel *ch = &r->member.ch;
+    struct slot *slot = &ch->slots[pick.index];
+    uint32_t deliveries = word_deliveries(pick.word);
+    uint64_t leased = word_next(pick.word, SLOT_LEASED, pick.word & FLAG_SUSPECT, r->member.index,
+                                deliveries + (deliveries < UINT16_MAX));
+    if (unlikely(!slot_message(ch, pick.index, leased, msg)) && slot_unchanged(slot, pick.word))
+        return channel_damaged("a queued slot makes no sense");
+    store_relaxed(&slot->leased_ns, now_ns);
+    reader_hold(r, pick);
+
+    /* COMMIT, in each branch. After a death here, repair moves the cursor and reaping requeues. */
+    if (likely(word_state(pick.word) == SLOT_QUEUED)) {
+        _Atomic uint64_t *head = &ch->shared->readers.head;
+        store_release(&slot->word, leased);
+        store_release(head, load_relaxed(head) + 1);
+    } else if (word_state(pick.word) == SLOT_RETRY) {
+        change_counted(ch, &slot->word, pick.word, leased, TOTAL_REDELIVERED);
+        retry_pop(ch);
+        r->on_last_try = retry_is_last_try(ch, pick.word);
+    } else if (offer_take(ch, pick, leased)) {
+        msg->id = load_relaxed(&slot->id);
+    } else {
+        reader_let_go(r, pick.index);
+        return BLOCKED;
+    }
+    if (unlikely(ch->config.lease_ns))
+        store_relaxed(&slot->due_ns, clock_after(clock_now_ns(), ch->config.lease_ns));
+    return SHMQ_OK;
+}
+
+/*
+ * Under the readers' lock, with nothing to pick. `completed` was read before the picking: whatever
+ * was admitted was in the ring by then.
+ */
+static int end_or_blocked(const shmq_reader *r, bool completed, struct wait *wait)
+{
+    const struct channel *ch = &r->member.ch;
+    if (completed && !anything_queued(ch)) {
+        /* Two readers that each waited for the other's leases would wait for ever. */
+        if (r->member.holding || !anything_leased(ch))
+            return end_error(ch);
+        return blocked(wait, SHMQ_WAITING_END, NULL, 0);
+    }
+    if (wait->blocker.watch_only && wait->deadline.timeout_ns < 0)
+        return error_set(SHMQ_ETIMEDOUT, "a message must be tried alone: settle what this reader "
+                                         "holds, then receive again");
+    return BLOCKED;
+}
+
+HOT_INLINE int lease_some(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count,
+                          struct wait *wait)
+{
+    const struct channel *ch = &r->member.ch;
+    bool completed = channel_completed(ch);
+    size_t leased = 0;
+    int rc = SHMQ_OK;
+    while (leased < max) {
+        struct pick pick;
+        rc = likely(is_plain(r)) ? pick_fresh(ch, &pick, wait) : pick_any(r, &pick, wait);
+        if (rc != SHMQ_OK)
+            break;
+        bool suspect = pick.word & FLAG_SUSPECT; /* it travels alone */
+        if (unlikely(suspect) && leased)
+            break;
+        rc = lease(r, pick, &msgs[leased], wait->now_ns);
+        leased += rc == SHMQ_OK;
+        if (unlikely(suspect || rc < 0))
+            break;
+    }
+    *count = leased;
+    if (likely(leased))
+        return SHMQ_OK;
+    return rc == BLOCKED ? end_or_blocked(r, completed, wait) : rc;
+}
+
+HOT_INLINE int attempt(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count, struct wait *wait)
+{
+    const struct channel *ch = &r->member.ch;
+    if (unlikely(channel_aborted(ch)))
+        return end_error(ch);
+    int rc = member_lock(&r->member, &ch->shared->readers.lock, wait);
+    if (unlikely(rc != SHMQ_OK))
+        return rc;
+    rc = lease_some(r, msgs, max, count, wait);
+    unlock_readers(ch);
+    if (likely(rc == SHMQ_OK)) {
+        cond_signal(&ch->shared->room);
+        r->member.pace.streak += (uint32_t)*count;
+    }
+    return rc;
+}
+
+int reader_probe(shmq_reader *r, struct wait *wait)
+{
+    const struct channel *ch = &r->member.ch;
+    if (channel_aborted(ch))
+        return SHMQ_OK;
+    int rc = member_lock(&r->member, &ch->shared->readers.lock, wait);
+    if (rc != SHMQ_OK)
+        return rc;
+    bool completed = channel_completed(ch);
+    struct pick pick;
+    rc = pick_any(r, &pick, wait);
+    if (rc == BLOCKED)
+        rc = end_or_blocked(r, completed, wait);
+    unlock_readers(ch);
+    return rc;
+}
+
+HOT_INLINE int receive(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count,
+                       int64_t timeout_ns)
+{
+    struct member *m = reader_member(r);
+    int rc = member_check(m);
+    if (unlikely(!msgs || !max))
+        rc = error_set(SHMQ_EINVAL, "there is nowhere to put a message");
+    if (likely(rc == SHMQ_OK)) {
+        struct wait wait;
+        rc = wait_begin(m, &wait, timeout_ns);
+        while (rc == SHMQ_OK && (rc = attempt(r, msgs, max, count, &wait)) == BLOCKED)
+            rc = wait_step(m, &wait);
+        wait_end(m, &wait, rc);
+    }
+    return error_context(rc, "receive from", member_name(m));
+}
+
+int shmq_recv(shmq_reader *r, shmq_msg *msg, int64_t timeout_ns)
+{
+    size_t count;
+    return receive(r, msg, 1, &count, timeout_ns);
+}
+
+int shmq_recv_batch(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count, int64_t timeout_ns)
+{
+    if (!count)
+        return error_set(SHMQ_EINVAL, "cannot receive a batch: count is NULL");
+    *count = 0;
+    return receive(r, msgs, max, count, timeout_ns);
+}

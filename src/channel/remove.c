@@ -1,0 +1,67 @@
+/* Removing a channel without losing messages or stranding processes. */
+#include "channel/end.h"
+#include "channel/row.h"
+#include "channel/slot.h"
+#include "os/presence.h"
+
+#include <inttypes.h>
+
+static int check_unused(const struct channel *ch)
+{
+    uint32_t attached = 0;
+    for (uint32_t row = 0; row < rows_used(ch); row++) {
+        uint64_t word = load_acquire(&ch->rows[row].word);
+        attached += word && presence_alive(&ch->segment, row_serial(word));
+    }
+    uint32_t messages = 0;
+    for (uint32_t index = 0; index < ch->slot_count; index++)
+        messages += word_in(load_acquire(&ch->slots[index].word), ADMITTED);
+
+    if (attached || messages)
+        return error_set(
+            SHMQ_EBUSY, "it holds %" PRIu32 " message%s, and %" PRIu32 " process%s attached",
+            messages, messages == 1 ? "" : "s", attached, attached == 1 ? " is" : "es are");
+    return SHMQ_OK;
+}
+
+static int abort_and_unlink(const struct channel *ch)
+{
+    /* The name goes first: lacking the right to unlink it must not cost the channel its life. */
+    int rc = segment_unlink(&channel_kind, ch->name);
+    if (rc == SHMQ_OK)
+        end_abort(ch, "the channel was removed");
+    return rc;
+}
+
+/* The locks keep anybody from attaching and sending between the check and the abort. */
+static int remove_if_unused(const struct channel *ch)
+{
+    int rc = patience(lock_both_unrepaired(ch, PATIENTLY));
+    if (rc != SHMQ_OK)
+        return rc;
+    rc = check_unused(ch);
+    if (rc == SHMQ_OK)
+        rc = abort_and_unlink(ch);
+    unlock_both(ch);
+    return rc;
+}
+
+static int remove_channel(const char *name, unsigned flags)
+{
+    if (flags & ~(unsigned)SHMQ_REMOVE_FORCE)
+        return error_set(SHMQ_EINVAL, "flags %#x are not all known", flags);
+    bool force = flags & SHMQ_REMOVE_FORCE;
+
+    struct channel ch;
+    int rc = channel_open(name, SEGMENT_WRITE, &ch);
+    if (rc != SHMQ_OK)
+        return force ? segment_unlink(&channel_kind, name) : rc;
+    rc = force ? abort_and_unlink(&ch) : remove_if_unused(&ch);
+    channel_close(&ch);
+    return rc;
+}
+
+int shmq_remove(const char *name, unsigned flags)
+{
+    return error_context(remove_channel(name, flags), "remove", name);
+}

@@ -1,0 +1,159 @@
+/* Finding room for a message when it is not simply there: searching, waiting or dropping. */
+#include "channel/writer.h"
+
+/* A claimant renews at each attempt, so at least once a slice. */
+#define CLAIM_LAPSES_NS (200 * NS_PER_MS)
+
+enum {
+    CHEAP_SEARCH_STEPS = 8192,
+    REST_PER_STEP_NS = 100,
+};
+
+/*
+ * A search that fails has looked at everything. After a long one the writer rests in proportion, so
+ * that it does not search again for each ack. A backlog that long keeps the readers busy meanwhile.
+ */
+static int blocked_by(const struct channel *ch, struct wait *wait, shmq_waiting why,
+                      struct obstacle obstacle)
+{
+    if (obstacle.slot >= ch->slot_count)
+        return blocked(wait, why, NULL, 0);
+    const _Atomic uint64_t *word = &ch->slots[obstacle.slot].word;
+    uint64_t seen = load_relaxed(word);
+    /* It may have been freed since the search passed it. */
+    blocked(wait, why, word, word_state(seen) == SLOT_FREE ? seen ^ FLAG_SUSPECT : seen);
+    if (obstacle.steps > CHEAP_SEARCH_STEPS)
+        wait->blocker.rest_ns = (int64_t)obstacle.steps * REST_PER_STEP_NS;
+    return BLOCKED;
+}
+
+static int full_of_dead(const char *what)
+{
+    return error_set(SHMQ_EDEADFULL,
+                     "dead letters take up its %s: shmq-drain --purge-dead frees them, and "
+                     "--requeue-dead retries them",
+                     what);
+}
+
+int room_find_place(const struct channel *ch, struct wait *wait)
+{
+    uint64_t length = order_length(ch);
+    uint64_t retries = load_relaxed(&ch->shared->status.retries);
+    if (length > ch->slot_count || retries > ch->slot_count)
+        return channel_damaged("the length of its queue makes no sense");
+    if (length + retries < ch->config.capacity)
+        return SHMQ_OK;
+    return blocked(wait, SHMQ_WAITING_CAPACITY, &ch->shared->readers.head,
+                   ch->shared->writers.head_seen);
+}
+
+int room_find_slot(const struct channel *ch, struct wait *wait)
+{
+    uint32_t first = ch->shared->writers.slot_cursor % ch->slot_count;
+    uint32_t dead = 0;
+    for (uint32_t steps = 0, at = first; steps < ch->slot_count; steps++) {
+        if (slot_reusable(ch, at)) {
+            ch->shared->writers.slot_cursor = at;
+            return SHMQ_OK;
+        }
+        dead += word_state(load_relaxed(&ch->slots[at].word)) == SLOT_DEAD;
+        at = at + 1 < ch->slot_count ? at + 1 : 0;
+    }
+    if (dead == ch->slot_count)
+        return full_of_dead("slots");
+    return blocked_by(ch, wait, SHMQ_WAITING_SLOT, (struct obstacle){first, ch->slot_count});
+}
+
+/* Small messages would take each gap before it grew big enough for a large one. So the first writer
+ * to wait for memory claims the next turn. Its claim lapses should it be stopped. */
+static bool behind_claim(const shmq_writer *w, struct wait *wait)
+{
+    const struct writer_side *writers = &w->member.ch.shared->writers;
+    uint64_t claimant = load_relaxed(&writers->claimant);
+    if (likely(!claimant) || claimant == sender_serial(w->sender))
+        return false;
+    int64_t now_ns = clock_coarse_ns();
+    if (writers->claimed_ns > now_ns || writers->claimed_ns <= now_ns - CLAIM_LAPSES_NS)
+        return false;
+    blocked(wait, SHMQ_WAITING_MEMORY, &writers->claimant, claimant);
+    wait->blocker.due_ns = clock_now_ns() + CLAIM_LAPSES_NS;
+    return true;
+}
+
+static void claim(shmq_writer *w, const struct wait *wait)
+{
+    const struct channel *ch = &w->member.ch;
+    if (wait->deadline.timeout_ns == SHMQ_NOWAIT || ch->config.full_mode != SHMQ_FULL_WAIT)
+        return;
+    w->claiming = true;
+    ch->shared->writers.claimed_ns = clock_coarse_ns();
+    store_relaxed(&ch->shared->writers.claimant, sender_serial(w->sender));
+}
+
+static void give_up_claim(shmq_writer *w)
+{
+    struct shared *shared = w->member.ch.shared;
+    uint64_t ours = sender_serial(w->sender);
+    w->claiming = false;
+    atomic_compare_exchange_strong(&shared->writers.claimant, &ours, 0);
+    cpu_fence_after_rmw();
+    cond_signal(&shared->settled);
+}
+
+int room_find_extent(shmq_writer *w, size_t size, struct wait *wait)
+{
+    const struct channel *ch = &w->member.ch;
+    if (behind_claim(w, wait))
+        return BLOCKED;
+    uint32_t granules = (uint32_t)granules_for(size);
+    struct obstacle obstacle;
+    int rc = arena_find(ch, granules, &obstacle);
+    if (likely(rc != BLOCKED))
+        return rc;
+    if (!arena_would_fit(ch, granules, ~IN(SLOT_DEAD)))
+        return full_of_dead("payload memory");
+    claim(w, wait);
+    return blocked_by(ch, wait, SHMQ_WAITING_MEMORY, obstacle);
+}
+
+/* What to do about a room_find() that gave `found`. SHMQ_OK means try again. */
+static int make_room(shmq_writer *w, struct want want, struct wait *wait, int found)
+{
+    shmq_full_mode mode = w->member.ch.config.full_mode;
+    if (mode != SHMQ_FULL_WAIT && (found == BLOCKED || found == SHMQ_EDEADFULL)) {
+        int rc =
+            mode == SHMQ_FULL_DROP_WRITE || found != BLOCKED ? BLOCKED : drop_one(w, want, wait);
+        if (rc != BLOCKED)
+            return rc;
+        if (want.refusable)
+            return REFUSED;
+    }
+    return found == BLOCKED ? wait_step(&w->member, wait) : found;
+}
+
+int room_acquire_slowly(shmq_writer *w, struct want want, struct wait *wait, int found)
+{
+    const struct channel *ch = &w->member.ch;
+    int rc;
+    while ((rc = make_room(w, want, wait, found)) == SHMQ_OK &&
+           (rc = member_lock(&w->member, &ch->shared->writers.lock, wait)) == SHMQ_OK &&
+           (found = room_find(w, want, wait)) != SHMQ_OK)
+        unlock_writers(ch);
+    if (w->claiming)
+        give_up_claim(w);
+    return rc;
+}
+
+int writer_probe(shmq_writer *w, size_t size, struct wait *wait)
+{
+    const struct channel *ch = &w->member.ch;
+    if (ch->config.full_mode != SHMQ_FULL_WAIT || size > ch->config.max_size)
+        return SHMQ_OK;
+    int rc = member_lock(&w->member, &ch->shared->writers.lock, wait);
+    if (rc != SHMQ_OK)
+        return rc;
+    bool rendezvous = ch->config.capacity == 0;
+    rc = room_find(w, (struct want){.place = !rendezvous, .storage = true, .size = size}, wait);
+    unlock_writers(ch);
+    return rc == SHMQ_OK && rendezvous ? offer_is_wanted(ch, wait) : rc;
+}

@@ -1,0 +1,190 @@
+/* Ending or prolonging a lease: ack, nack, dead-letter, release, renew and annotate. */
+#include "channel/reader.h"
+#include "channel/ready.h"
+#include "channel/retry.h"
+
+#include <inttypes.h>
+
+HOT_INLINE int check_message(const shmq_reader *r, const shmq_msg *msg)
+{
+    const struct channel *ch = &r->member.ch;
+    if (likely(msg && msg->reader_ == ch && msg->slot_ < ch->slot_count &&
+               word_state(msg->receipt_) == SLOT_LEASED))
+        return SHMQ_OK;
+    return error_set(SHMQ_EINVAL, "the message is not one that this reader received");
+}
+
+/* For a message whose word has moved on: whether it is still unsettled, and so still marked. */
+static bool was_taken_back(const shmq_reader *r, const shmq_msg *msg)
+{
+    const struct member *m = &r->member;
+    uint64_t word;
+    if (leased_to(&m->ch, msg->slot_, m->index, &word))
+        return r->extra_holds[msg->slot_] > 0; /* else the one mark is the later lease's */
+    return (word & FLAG_REVOKED) && mark_test(m->marks, msg->slot_);
+}
+
+static int stale(const shmq_reader *r, const shmq_msg *msg)
+{
+    return error_set(SHMQ_ESTALE, "message %" PRIu64 " %s", msg->id,
+                     was_taken_back(r, msg)
+                         ? "was taken back: its lease ran out, or an operator requeued it"
+                         : "was already settled");
+}
+
+static int settle_stale(shmq_reader *r, const shmq_msg *msg)
+{
+    int rc = stale(r, msg);
+    if (was_taken_back(r, msg))
+        reader_let_go(r, msg->slot_);
+    cpu_fence();
+    return rc;
+}
+
+/* After a fence that follows the settling. */
+HOT_INLINE void announce_settled(shmq_reader *r)
+{
+    struct shared *shared = r->member.ch.shared;
+    bool unblocked = unlikely(r->on_last_try || r->held_up) && !r->member.holding;
+    if (unblocked)
+        r->on_last_try = r->held_up = false;
+    cond_signal(&shared->settled);
+    if (unblocked || unlikely(channel_completed(&r->member.ch)))
+        cond_signal(&shared->message);
+}
+
+HOT_INLINE int ack_one(shmq_reader *r, const shmq_msg *msg)
+{
+    int rc = check_message(r, msg);
+    if (unlikely(rc != SHMQ_OK))
+        return rc;
+    uint64_t word = msg->receipt_;
+    /* COMMIT. Pairs with the acquire in slot_reusable(). After a death here, reaping clears the
+     * mark and sends the wake-ups. Nothing is counted: the acked total is what no other accounts
+     * for. */
+    if (unlikely(!atomic_compare_exchange_strong(&r->member.ch.slots[msg->slot_].word, &word,
+                                                 word_freed(word))))
+        return settle_stale(r, msg);
+    reader_let_go(r, msg->slot_);
+    if (unlikely(word & FLAG_REVOKED))
+        cpu_fence(); /* for this slot the mark, too, keeps a writer waiting */
+    return SHMQ_OK;
+}
+
+HOT_INLINE int ack_all(shmq_reader *r, const shmq_msg *msgs, size_t count)
+{
+    int rc = member_check(reader_member(r));
+    if (likely(rc == SHMQ_OK)) {
+        for (size_t i = 0; i < count; i++) {
+            int acked = ack_one(r, msgs ? &msgs[i] : NULL);
+            if (unlikely(acked != SHMQ_OK))
+                rc = acked;
+        }
+        cpu_fence_after_rmw();
+        announce_settled(r);
+    }
+    return error_context(rc, "ack on", member_name(reader_member(r)));
+}
+
+int shmq_ack(shmq_reader *r, const shmq_msg *msg)
+{
+    return ack_all(r, msg, 1);
+}
+
+int shmq_ack_batch(shmq_reader *r, const shmq_msg *msgs, size_t count)
+{
+    return ack_all(r, msgs, count);
+}
+
+/* Returns SHMQ_OK with the readers' lock held, under which a lease cannot be taken back. */
+static int lock_for(shmq_reader *r, const shmq_msg *msg)
+{
+    int rc = member_check(reader_member(r));
+    if (rc == SHMQ_OK)
+        rc = check_message(r, msg);
+    if (rc != SHMQ_OK)
+        return rc;
+    const struct channel *ch = &r->member.ch;
+    patrol_if_due(ch, clock_coarse_ns());
+    return patience(lock_side(ch, &ch->shared->readers.lock, PATIENTLY));
+}
+
+static bool is_held(const struct channel *ch, const shmq_msg *msg)
+{
+    return load_relaxed(&ch->slots[msg->slot_].word) == msg->receipt_;
+}
+
+static int hand_back(shmq_reader *r, const shmq_msg *msg, struct comeback comeback)
+{
+    int rc = lock_for(r, msg);
+    if (rc != SHMQ_OK)
+        return rc;
+    const struct channel *ch = &r->member.ch;
+    if (is_held(ch, msg)) {
+        rc = retry_return(ch, msg->slot_, msg->receipt_, &comeback);
+        reader_let_go(r, msg->slot_);
+    } else {
+        rc = settle_stale(r, msg);
+    }
+    unlock_readers(ch);
+    announce_settled(r);
+    if (comeback.due_ns)
+        cond_broadcast(&ch->shared->message); /* any of them may be the one asleep when it is due */
+    else
+        cond_signal(&ch->shared->message);
+    return rc;
+}
+
+int shmq_nack(shmq_reader *r, const shmq_msg *msg, int64_t delay_ns, const char *reason)
+{
+    struct comeback comeback = {
+        .verdict = VERDICT_NACKED,
+        .due_ns = delay_ns > 0 ? clock_after(clock_now_ns(), delay_ns) : 0,
+        .note = reason ? reason : "",
+    };
+    int rc = delay_ns < 0 ? error_set(SHMQ_EINVAL, "the delay is negative")
+                          : hand_back(r, msg, comeback);
+    return error_context(rc, "nack on", member_name(reader_member(r)));
+}
+
+int shmq_dead_letter(shmq_reader *r, const shmq_msg *msg, const char *reason)
+{
+    struct comeback comeback = {.verdict = VERDICT_HOPELESS, .note = reason ? reason : ""};
+    return error_context(hand_back(r, msg, comeback), "dead-letter on",
+                         member_name(reader_member(r)));
+}
+
+int shmq_release(shmq_reader *r, const shmq_msg *msg)
+{
+    struct comeback comeback = {.verdict = VERDICT_RELEASED, .note = ""};
+    return error_context(hand_back(r, msg, comeback), "release on", member_name(reader_member(r)));
+}
+
+/* Renew a lease if note is NULL, else annotate it. */
+static int amend(shmq_reader *r, const shmq_msg *msg, const char *note)
+{
+    int rc = lock_for(r, msg);
+    if (rc != SHMQ_OK)
+        return rc;
+    const struct channel *ch = &r->member.ch;
+    if (!is_held(ch, msg))
+        rc = stale(r, msg);
+    else if (note)
+        note_write(ch, msg->slot_, msg->receipt_, note);
+    else
+        store_relaxed(&ch->slots[msg->slot_].due_ns,
+                      clock_after(clock_now_ns(), ch->config.lease_ns));
+    unlock_readers(ch);
+    return rc;
+}
+
+int shmq_renew(shmq_reader *r, const shmq_msg *msg)
+{
+    return error_context(amend(r, msg, NULL), "renew on", member_name(reader_member(r)));
+}
+
+int shmq_annotate(shmq_reader *r, const shmq_msg *msg, const char *note)
+{
+    return error_context(amend(r, msg, note ? note : ""), "annotate on",
+                         member_name(reader_member(r)));
+}

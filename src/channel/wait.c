@@ -1,0 +1,244 @@
+/*
+ * Waiting: a short spin, then sleep in slices.
+ *
+ * What ends a wait whose peer is dead? Each slice ends in a patrol, which recovers what the dead
+ * held, and in another attempt, which finds what was committed with no wake-up sent.
+ */
+#include "channel/wait.h"
+
+#include "channel/pollable.h"
+#include "channel/ready.h"
+
+#include <sched.h>
+#include <sys/param.h>
+
+enum {
+    POLLS_PER_CLOCK = 16,
+    STREAK_STREAMING = 2, /* this many messages between two waits: the peer is streaming */
+};
+
+#define LAG_MAX_NS         (4 * NS_PER_US)
+#define LAG_PER_MESSAGE_NS 4
+
+struct cond *wait_cond(const struct channel *ch, shmq_waiting why)
+{
+    switch (why) {
+    case SHMQ_WAITING_MESSAGE:
+    case SHMQ_WAITING_END:
+        return &ch->shared->message;
+    case SHMQ_WAITING_CAPACITY:
+    case SHMQ_WAITING_READER:
+        return &ch->shared->room;
+    default:
+        return &ch->shared->settled;
+    }
+}
+
+/* Only a waiter that can use whatever it is woken for may take the one wake-up. */
+static enum cond_role role_in(const struct member *m, const struct wait *wait)
+{
+    shmq_waiting why = wait->blocker.why;
+    bool takes =
+        why == SHMQ_WAITING_MESSAGE || why == SHMQ_WAITING_END || why == SHMQ_WAITING_CAPACITY;
+    return takes && !wait->blocker.watch_only && !m->pollable ? COND_TAKER : COND_WATCHER;
+}
+
+void wait_announce(struct member *m, shmq_waiting why)
+{
+    if (load_relaxed(&m->row->waiting) == why)
+        return;
+    store_relaxed(&m->row->waiting, why);
+    if (m->ch.config.capacity == 0 && why == SHMQ_WAITING_MESSAGE) {
+        cpu_fence();
+        cond_signal(&m->ch.shared->room); /* at capacity 0, a waiting reader is the room */
+    }
+}
+
+int64_t wait_slice_end(const struct channel *ch, int64_t now_ns)
+{
+    return now_ns + 2 * ch->patrol_ns;
+}
+
+/* Whether anybody attached could end this wait. The dead count, until they are reaped. */
+static bool has_company(const struct member *m, shmq_waiting why)
+{
+    const struct channel *ch = &m->ch;
+    for (const struct row *row = ch->rows; row < ch->rows + rows_used(ch); row++) {
+        uint64_t word = load_acquire(&row->word);
+        if (!word || row == m->row)
+            continue;
+        if (row_role(word) != m->role && why != SHMQ_WAITING_END)
+            return true;
+        if (load_relaxed(&row->holding) && load_relaxed(&row->waiting) == SHMQ_WAITING_NOT)
+            return true;
+    }
+    return false;
+}
+
+void wait_after_slice(struct member *m, shmq_waiting why)
+{
+    patrol_if_due(&m->ch, clock_coarse_ns());
+    /* In this order: with the name gone, nobody new can come. */
+    if (segment_unlinked(&m->ch.segment) && !has_company(m, why))
+        atomic_store(&m->stranded, true);
+}
+
+static int timed_out(const struct blocker *blocker)
+{
+    static const char *const causes[] = {
+        [SHMQ_WAITING_NOT] = "it is not completed",
+        [SHMQ_WAITING_MESSAGE] = "no message came",
+        [SHMQ_WAITING_END] = "it is completed, but other readers still hold messages",
+        [SHMQ_WAITING_CAPACITY] = "its queue is full",
+        [SHMQ_WAITING_MEMORY] = "its payload memory is full",
+        [SHMQ_WAITING_SLOT] = "all its slots are in use",
+        [SHMQ_WAITING_READER] = "no reader took the message",
+        [SHMQ_WAITING_ACKS] = "messages are still queued or leased",
+    };
+    return error_set(SHMQ_ETIMEDOUT, "%s", causes[blocker->why]);
+}
+
+/*
+ * Each look at the word takes its cache line from the peer that is about to write it. So while the
+ * peer is streaming, first let it get ahead. When it answers one message at a time, look at once.
+ */
+static void fall_behind(const struct member *m, int64_t now_ns)
+{
+    if (m->pace.streak < STREAK_STREAMING || !m->pace.spin_ns)
+        return;
+    int64_t lag_ns = MIN((int64_t)m->ch.config.capacity * LAG_PER_MESSAGE_NS, LAG_MAX_NS);
+    while (clock_now_ns() < now_ns + lag_ns)
+        cpu_relax();
+}
+
+static bool spin(const struct blocker *blocker, int64_t until_ns)
+{
+    do {
+        for (int i = 0; i < POLLS_PER_CLOCK; i++) {
+            if (load_relaxed(blocker->word) != blocker->seen)
+                return true;
+            cpu_relax();
+        }
+    } while (clock_now_ns() < until_ns);
+    return false;
+}
+
+/*
+ * Spinning pays only if the peer has a core of its own, and answers about as fast as it can be
+ * woken. After a sleep we know both.
+ */
+static void learn(struct member *m, const struct wait *wait, int64_t now_ns)
+{
+    if (load_relaxed(&wait->slept_on->waker_cpu) == sched_getcpu())
+        m->pace.spin_ns = 0;
+    else if (now_ns - wait->began_ns < 4 * SPIN_MAX_NS)
+        m->pace.spin_ns = SPIN_MAX_NS;
+    else
+        m->pace.spin_ns /= 4;
+}
+
+static void sleep_once(struct member *m, struct wait *wait, struct cond *cond, int64_t now_ns)
+{
+    int64_t slice_end_ns = wait_slice_end(&m->ch, now_ns);
+    int64_t until_ns = MIN(MIN(slice_end_ns, wait->deadline.at_ns), wait->blocker.due_ns);
+    int64_t rested_ns = MIN(until_ns, now_ns + wait->blocker.rest_ns);
+    if (rested_ns > now_ns)
+        cond_sleep(NULL, 0, rested_ns, m->cancel);
+    cond_sleep(&wait->ticket, 1, until_ns, m->cancel);
+
+    now_ns = clock_now_ns();
+    wait->slept_on = cond;
+    wait->ticket = cond_arm(cond, role_in(m, wait));
+    learn(m, wait, now_ns);
+    if (now_ns >= slice_end_ns)
+        wait_after_slice(m, wait->blocker.why);
+    else
+        patrol_if_due(&m->ch, clock_coarse_ns());
+    wait->now_ns = clock_coarse_ns();
+}
+
+static void first_blocked(struct member *m, struct wait *wait, int64_t now_ns)
+{
+    wait->began_ns = now_ns;
+    wait->ticket.word = NULL;
+    wait->slept_on = NULL;
+    wait->saw_stranded = false;
+    wait->parked = false;
+    if (deadline_at(&wait->deadline, now_ns) > now_ns + LAG_MAX_NS && wait->blocker.word)
+        fall_behind(m, now_ns);
+    m->pace.streak = 0;
+}
+
+int wait_step(struct member *m, struct wait *wait)
+{
+    const struct blocker *blocker = &wait->blocker;
+    bool nowait = wait->deadline.timeout_ns == SHMQ_NOWAIT;
+    int64_t now_ns = clock_now_ns();
+    if (!wait->began_ns)
+        first_blocked(m, wait, now_ns);
+    if (shmq_cancel_fired(m->cancel))
+        return cancel_error();
+    if (atomic_load(&m->stranded) && blocker->due_ns == NEVER) {
+        if (wait->saw_stranded)
+            return error_set(SHMQ_ENOENT, "it was unlinked, and no process that could end this "
+                                          "wait is still attached");
+        wait->saw_stranded = true; /* one more attempt finds what the last of them left */
+        return SHMQ_OK;
+    }
+    if (now_ns >= wait->deadline.at_ns && !(nowait && m->pollable))
+        return timed_out(blocker);
+
+    wait_announce(m, blocker->why);
+    int64_t spun_ns = MIN(wait->began_ns + m->pace.spin_ns, wait->deadline.at_ns);
+    if (blocker->word && !blocker->rest_ns && now_ns < spun_ns && spin(blocker, spun_ns))
+        return SHMQ_OK;
+
+    struct cond *cond = wait_cond(&m->ch, blocker->why);
+    enum cond_role role = role_in(m, wait);
+    if (wait->ticket.word != &cond->words[role]) {
+        wait->ticket = cond_arm(cond, role);
+    } else if (nowait) {
+        pollable_park(m->pollable, wait->ticket, blocker);
+        wait->parked = true;
+        return timed_out(blocker);
+    } else {
+        sleep_once(m, wait, cond, now_ns);
+    }
+    return SHMQ_OK;
+}
+
+/* A taker that slept may have had the wake-up for several messages, or places. Pass it on. */
+static void pass_on(const struct channel *ch, struct cond *cond)
+{
+    const struct shared *shared = ch->shared;
+    bool more = false;
+    cpu_fence();
+    if (cond == &shared->message)
+        more = anything_queued(ch) || channel_completed(ch) || ch->config.capacity == 0;
+    else if (cond == &shared->room)
+        more = load_relaxed(&shared->writers.tail) - load_relaxed(&shared->readers.head) <
+               ch->config.capacity;
+    if (more)
+        cond_signal(cond);
+}
+
+void wait_tidy(struct member *m, struct wait *wait, int rc)
+{
+    if (wait->began_ns && wait->parked)
+        return;
+    store_relaxed(&m->row->waiting, SHMQ_WAITING_NOT);
+    if (wait->began_ns && wait->slept_on)
+        pass_on(&m->ch, wait->slept_on);
+    if (m->pollable && rc == SHMQ_ETIMEDOUT)
+        pollable_raise(m->pollable); /* nothing is watching on its behalf: have it ask again */
+}
+
+int member_lock_slowly(struct member *m, struct lock *lock, int tried, struct wait *wait)
+{
+    uint32_t before = load_relaxed(&m->row->waiting);
+    store_relaxed(&m->row->waiting, SHMQ_WAITING_LOCK);
+    int rc = lock_side_slowly(&m->ch, lock, tried, &wait->deadline);
+    store_relaxed(&m->row->waiting, before);
+    wait->now_ns = clock_coarse_ns();
+    return rc == SHMQ_EFAILED ? end_error(&m->ch) : rc;
+}
