@@ -28,3 +28,5 @@ function(shmq_add_verb name)
     COMMAND ${CMAKE_COMMAND} -E create_symlink shmq ${link} VERBATIM)
   install(FILES ${link} TYPE BIN)
 endfunction()
+
+add_subdirectory(bench)

@@ -1,0 +1,68 @@
+# shmq-bench, and a module for each peer whose headers are installed.
+add_executable(shmq-bench
+  machine.c
+  main.c
+  payload.c
+  process.c
+  results.c
+  round_trip.c
+  stream.c
+  table.c
+  transport.c
+  trial.c
+  cases/all.c
+  cases/lines.c
+  cases/recovery.c
+  cases/scaling.c
+  cases/speed.c
+  peers/bare.c
+  peers/channel.c
+  peers/kernel.c
+  peers/textbook.c)
+target_include_directories(shmq-bench PUBLIC . PRIVATE ..)
+# The frame is linked as a bare archive: its target would bring the static libshmq with it, and the
+# benchmark must measure the shared one.
+target_link_libraries(shmq-bench PRIVATE $<TARGET_FILE:shmq_tools_common>
+  shmq::shmq PkgConfig::BSD PkgConfig::JANSSON Threads::Threads rt ${CMAKE_DL_LIBS})
+add_dependencies(shmq-bench shmq_tools_common shmq_program)
+file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(shmq-bench PROPERTIES ENABLE_EXPORTS ON INSTALL_RPATH $ORIGIN/${libraries})
+install(TARGETS shmq-bench)
+
+# shmq_add_bench_module(NAME SOURCE [LIBRARY...]): code that module_symbol() loads. It may call the
+# benchmark's helpers. It is never installed, so nothing that is installed depends on a peer.
+function(shmq_add_bench_module name source)
+  add_library(bench_${name} MODULE ${source})
+  target_link_libraries(bench_${name} PRIVATE shmq-bench ${ARGN})
+  set_target_properties(bench_${name} PROPERTIES
+    PREFIX ""
+    OUTPUT_NAME ${name}
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/shmq-bench)
+endfunction()
+
+include(CheckLanguage)
+check_language(CXX)
+find_path(BOOST_HEADERS boost/interprocess/ipc/message_queue.hpp)
+if(CMAKE_CXX_COMPILER AND BOOST_HEADERS)
+  enable_language(CXX)
+  shmq_add_bench_module(boost peers/boost.cpp Threads::Threads rt)
+  target_include_directories(bench_boost SYSTEM PRIVATE ${BOOST_HEADERS})
+endif()
+
+pkg_check_modules(ZEROMQ QUIET IMPORTED_TARGET libzmq)
+if(ZEROMQ_FOUND)
+  shmq_add_bench_module(zeromq peers/zeromq.c PkgConfig::ZEROMQ)
+endif()
+
+file(GLOB iceoryx_folders /usr/include/iceoryx/v2.0.* /usr/local/include/iceoryx/v2.0.*)
+find_path(ICEORYX_HEADERS iceoryx_binding_c/publisher.h PATHS ${iceoryx_folders})
+find_library(ICEORYX_LIBRARY iceoryx_binding_c)
+if(ICEORYX_HEADERS AND ICEORYX_LIBRARY)
+  shmq_add_bench_module(iceoryx peers/iceoryx.c ${ICEORYX_LIBRARY})
+  target_include_directories(bench_iceoryx SYSTEM PRIVATE ${ICEORYX_HEADERS})
+endif()
+
+pkg_check_modules(BENCH_HIREDIS QUIET IMPORTED_TARGET hiredis)
+if(BENCH_HIREDIS_FOUND)
+  shmq_add_bench_module(redis peers/redis.c PkgConfig::BENCH_HIREDIS)
+endif()

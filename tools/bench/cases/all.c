@@ -1,0 +1,35 @@
+/* The list of cases. */
+#include "case.h"
+
+#include <stddef.h>
+
+extern const struct bench_case small_case, batch_case, many_case, round_trip_case, one_core_case,
+    page_case, large_case, in_place_case;
+extern const struct bench_case lines_case;
+extern const struct bench_case herd_case, capacity_case, participants_case, mixed_case, idle_case,
+    idle_participants_case;
+extern const struct bench_case redelivery_case, recovery_case, recovery_participants_case;
+
+/* clang-format off */
+const struct bench_case *const all_cases[] = {
+    &small_case,
+    &batch_case,
+    &many_case,
+    &round_trip_case,
+    &one_core_case,
+    &page_case,
+    &large_case,
+    &in_place_case,
+    &lines_case,
+    &herd_case,
+    &capacity_case,
+    &participants_case,
+    &mixed_case,
+    &idle_case,
+    &idle_participants_case,
+    &redelivery_case,
+    &recovery_case,
+    &recovery_participants_case,
+    NULL,
+};
+/* clang-format on */
