@@ -3,7 +3,8 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 add_library(test_support STATIC
   support/channel.c
   support/child.c
-  support/fixture.c)
+  support/fixture.c
+  support/peers.c)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC shmq::shmq PkgConfig::CMOCKA PkgConfig::BSD Threads::Threads)
 

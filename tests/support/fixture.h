@@ -13,7 +13,7 @@
 /* Longer than any healthy wait on a loaded machine. Only a failing test waits this long. */
 #define PATIENCE SHMQ_MS(20000)
 
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* List tests with TEST(), and return RUN_TESTS(). $SHMQ_TEST_FILTER picks tests by a pattern. */
 #define TEST(function)   cmocka_unit_test_teardown(function, fixture_teardown)
