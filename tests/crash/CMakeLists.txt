@@ -1,0 +1,1 @@
+shmq_add_test(storm TIMEOUT 900 SOURCES ledger.c)
