@@ -6,3 +6,6 @@ function(shmq_add_example name)
     OUTPUT_NAME ${name}
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/examples)
 endfunction()
+
+shmq_add_example(consumer)
+shmq_add_example(producer)
