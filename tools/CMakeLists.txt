@@ -3,6 +3,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_library(shmq_tools_common STATIC
   common/help.c
+  common/json.c
   common/messages.c
   common/records.c
   common/settings.c
@@ -11,13 +12,11 @@ add_library(shmq_tools_common STATIC
   common/verb.c)
 target_include_directories(shmq_tools_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(shmq_tools_common PRIVATE SHMQ_VERSION="${PROJECT_VERSION}")
-target_link_libraries(shmq_tools_common PUBLIC shmq_static PkgConfig::BSD)
-target_compile_options(shmq_tools_common PRIVATE -ffunction-sections)
-target_link_options(shmq_tools_common INTERFACE LINKER:--gc-sections)
+target_link_libraries(shmq_tools_common PUBLIC shmq_static PkgConfig::BSD PkgConfig::JANSSON)
 
 add_executable(shmq_program shmq.c)
 set_target_properties(shmq_program PROPERTIES OUTPUT_NAME shmq)
-target_link_libraries(shmq_program PRIVATE shmq_tools_common PkgConfig::JANSSON)
+target_link_libraries(shmq_program PRIVATE shmq_tools_common)
 install(TARGETS shmq_program)
 
 # Builds sources into the program, and makes shmq-NAME a link to it. List the verb in shmq.c too.
@@ -30,3 +29,11 @@ function(shmq_add_verb name)
 endfunction()
 
 add_subdirectory(bench)
+shmq_add_verb(create create.c)
+shmq_add_verb(send send.c)
+shmq_add_verb(recv recv.c)
+shmq_add_verb(complete complete.c)
+shmq_add_verb(stat stat/check.c stat/detail.c stat/json.c stat/list.c stat/problems.c
+  stat/prometheus.c stat/stat.c stat/survey.c stat/watch.c)
+shmq_add_verb(drain drain.c)
+shmq_add_verb(rm rm.c)

@@ -4,4 +4,12 @@
 
 #include "common/verb.h"
 
+extern const struct verb create_verb;
+extern const struct verb send_verb;
+extern const struct verb recv_verb;
+extern const struct verb complete_verb;
+extern const struct verb stat_verb;
+extern const struct verb drain_verb;
+extern const struct verb rm_verb;
+
 #endif

@@ -27,6 +27,13 @@ void *must(void *pointer)
     return pointer;
 }
 
+char *formatted(const char *format, va_list arguments)
+{
+    char *text = NULL;
+
+    return must(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
 char *escaped(const void *data, size_t size)
 {
     /* strvisx() may look one byte past the end. */
@@ -41,9 +48,8 @@ char *escaped(const void *data, size_t size)
 __attribute__((format(printf, 2, 0))) static void say(const char *prefix, const char *format,
                                                       va_list arguments)
 {
-    char *line = NULL;
-    int length = vasprintf(&line, format, arguments);
-    char *safe = escaped(must(length < 0 ? NULL : line), (size_t)length);
+    char *line = formatted(format, arguments);
+    char *safe = escaped(line, strlen(line));
 
     fprintf(stderr, "%s: %s\n", prefix, safe);
     free(safe);
@@ -112,11 +118,17 @@ int exit_code_for(int rc, const char *channel)
 {
     if (rc == SHMQ_OK)
         return EXIT_SUCCESS;
-    if (rc == SHMQ_ECANCELED && stop_signal() != 0)
-        return EXIT_SIGNAL + stop_signal();
     if (rc == SHMQ_EINVAL)
         return usage_error("%s", shmq_last_error());
-    report("%s", shmq_last_error());
+    if (rc != SHMQ_ECANCELED || stop_signal() == 0)
+        report("%s", shmq_last_error());
+    return hint_and_exit_code(rc, channel);
+}
+
+int hint_and_exit_code(int rc, const char *channel)
+{
+    if (rc == SHMQ_ECANCELED && stop_signal() != 0)
+        return EXIT_SIGNAL + stop_signal();
     if (channel != NULL)
         hint_for(rc, channel);
     return rc == SHMQ_ETIMEDOUT ? EXIT_TIMED_OUT : EXIT_FAILURE;
@@ -138,6 +150,14 @@ int finish_stdout(void)
         return EXIT_SUCCESS;
     clearerr(stdout);
     return exit_code_for_stdout(errno);
+}
+
+struct short_text number_text(uint64_t value)
+{
+    struct short_text out;
+
+    snprintf(out.text, sizeof out.text, "%" PRIu64, value);
+    return out;
 }
 
 struct short_text size_text(uint64_t bytes)

@@ -2,6 +2,7 @@
 #ifndef TOOLS_MESSAGES_H
 #define TOOLS_MESSAGES_H
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -30,6 +31,9 @@ PRINTF_LIKE int usage_error(const char *format, ...);
  */
 int exit_code_for(int rc, const char *channel);
 
+/* The same for a failure that the caller has reported in its own words. */
+int hint_and_exit_code(int rc, const char *channel);
+
 /* The same for a write to stdout that failed with errno error. A closed pipe is not reported. */
 int exit_code_for_stdout(int error);
 
@@ -39,6 +43,9 @@ int finish_stdout(void);
 /* Return pointer, or report that memory ran out and exit if it is NULL. */
 void *must(void *pointer) __attribute__((returns_nonnull));
 
+/* vasprintf(). The caller frees it. */
+__attribute__((format(printf, 1, 0))) char *formatted(const char *format, va_list arguments);
+
 /* A copy of data[0..size) that is safe on one line of a terminal. The caller frees it. */
 char *escaped(const void *data, size_t size);
 
@@ -47,6 +54,7 @@ struct short_text {
     char text[32];
 };
 
+struct short_text number_text(uint64_t value);
 struct short_text size_text(uint64_t bytes); /* "512B", "1.5M" */
 struct short_text time_text(int64_t ns);     /* "250ms", "4.2s", "3m05s", "2h10m" */
 

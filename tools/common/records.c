@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -150,12 +151,19 @@ void record_reader_free(struct record_reader *reader)
     reader->buffer = NULL;
 }
 
+static ssize_t write_some(const struct record_writer *writer, const struct iovec *parts, int count)
+{
+    if (writer->on_progress == NULL)
+        return writev(writer->fd, parts, count);
+    return write(writer->fd, parts->iov_base, MIN(parts->iov_len, PIPE_BUF));
+}
+
 /* A stop signal ends this only where a write takes nothing, so an output that is moving is left
  * with whole records. */
 static int write_parts(struct record_writer *writer, struct iovec *parts, int count)
 {
     while (count > 0) {
-        ssize_t put = writev(writer->fd, parts, count);
+        ssize_t put = write_some(writer, parts, count);
 
         if (put < 0) {
             int error = errno == EAGAIN ? wait_for(writer->fd, POLLOUT) : unless_interrupted();
@@ -168,8 +176,11 @@ static int write_parts(struct record_writer *writer, struct iovec *parts, int co
         writer->written += left;
         for (; count > 0 && left >= parts->iov_len; parts++, count--)
             left -= parts->iov_len;
-        if (count > 0)
-            *parts = (struct iovec){(char *)parts->iov_base + left, parts->iov_len - left};
+        if (count == 0)
+            break;
+        *parts = (struct iovec){(char *)parts->iov_base + left, parts->iov_len - left};
+        if (writer->on_progress != NULL)
+            writer->on_progress(writer->context);
     }
     return 0;
 }

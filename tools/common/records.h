@@ -63,6 +63,9 @@ void record_reader_free(struct record_reader *reader);
 struct record_writer {
     int fd;
     enum record_format format;
+    /* If set, writes are at most PIPE_BUF bytes, and it is called before each but the first. */
+    void (*on_progress)(void *context);
+    void *context;
     uint64_t written; /* bytes that fd has taken, failures included */
     char *buffer;
     size_t used;

@@ -133,14 +133,19 @@ static int exit_code_for_open(int rc, const char *name)
 
 int open_writer(const char *name, shmq_cancel *cancel, shmq_writer **out)
 {
+    shmq_writer_options options = {sizeof options, .cancel = cancel};
+
+    return open_writer_with(name, options, out);
+}
+
+int open_writer_with(const char *name, shmq_writer_options options, shmq_writer **out)
+{
     shmq_config settings = settings_config();
-    shmq_writer_options options = SHMQ_WRITER_OPTIONS_INIT;
 
     if (refuse_idle_settings() != EXIT_SUCCESS)
         return EXIT_USAGE;
     options.create = create ? &settings : NULL;
     options.wait_ns = wait_ns;
-    options.cancel = cancel;
     return exit_code_for_open(shmq_writer_open(name, &options, out), name);
 }
 

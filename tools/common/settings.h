@@ -24,6 +24,7 @@ const char *full_mode_name(shmq_full_mode mode);
 
 /* Open a channel as OPENING_GROUPS asked. They report a failure, and return the exit code. */
 int open_writer(const char *name, shmq_cancel *cancel, shmq_writer **out);
+int open_writer_with(const char *name, shmq_writer_options options, shmq_writer **out);
 int open_reader(const char *name, shmq_cancel *cancel, shmq_reader **out);
 
 #endif

@@ -2,7 +2,6 @@
 #include "common/values.h"
 
 #include <bsd/stdlib.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -116,14 +115,6 @@ static char expected[160];
 static bool in_range(const struct verb_option *option, uint64_t value)
 {
     return value >= option->min && (option->max == 0 || value <= option->max);
-}
-
-static struct short_text number_text(uint64_t value)
-{
-    struct short_text out;
-
-    snprintf(out.text, sizeof out.text, "%" PRIu64, value);
-    return out;
 }
 
 static struct short_text duration_text(uint64_t ns)

@@ -1,0 +1,221 @@
+/*
+ * shmq-recv: prints a channel's messages, and acks each only once stdout has taken all of it.
+ *
+ * Every batch is settled before the next receive, so an end is always the real one. Whatever is
+ * unwritten at an exit goes back to the channel when the reader closes.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/messages.h"
+#include "common/records.h"
+#include "common/settings.h"
+#include "common/signals.h"
+#include "verbs.h"
+
+enum {
+    BATCH_MAX = 1024
+};
+
+#define IDLE_CHECK_NS SHMQ_MS(200)
+#define SLOW_WRITE_NS SHMQ_MS(20)
+
+static uint64_t wanted = UINT64_MAX;
+static int64_t timeout_ns = SHMQ_FOREVER;
+
+struct receiver {
+    const char *name;
+    shmq_reader *reader;
+    struct record_writer output;
+    /* Leases expire and stdout can stall: take one message at a time, and only when it has room. */
+    bool paced;
+    size_t batch_limit, batch_max;
+    size_t held;
+    shmq_msg batch[BATCH_MAX];
+};
+
+static void renew_lease(void *context)
+{
+    struct receiver *receiver = context;
+
+    /* If it is lost all the same, the ack says so. */
+    shmq_renew(receiver->reader, &receiver->batch[0]);
+}
+
+static void plan_batches(struct receiver *receiver)
+{
+    const shmq_config *config = shmq_reader_config(receiver->reader);
+    struct stat out;
+    bool can_stall = fstat(STDOUT_FILENO, &out) != 0 || !S_ISREG(out.st_mode);
+
+    receiver->paced = config->lease_ns != 0 && can_stall;
+    receiver->batch_max = receiver->paced ? 1 : MIN(BATCH_MAX, MAX(config->spare_slots, 1));
+    receiver->batch_limit = 1;
+    if (receiver->paced) {
+        receiver->output.on_progress = renew_lease;
+        receiver->output.context = receiver;
+    }
+}
+
+/* With no events it only looks. Returns false if nobody reads stdout any more. */
+static bool await_stdout(short events)
+{
+    struct pollfd out = {.fd = STDOUT_FILENO, .events = events};
+
+    return poll(&out, 1, events != 0 ? -1 : 0) <= 0 || (out.revents & (POLLERR | POLLHUP)) == 0;
+}
+
+enum {
+    RECEIVED = -1
+};
+
+/* Returns RECEIVED or an exit code. It waits in slices, to notice a closed stdout while idle. */
+static int receive(struct receiver *receiver)
+{
+    size_t max = MIN(receiver->batch_limit, wanted);
+    int64_t left_ns = timeout_ns == SHMQ_FOREVER ? INT64_MAX : timeout_ns;
+
+    if (receiver->paced && !await_stdout(POLLOUT))
+        return EXIT_SIGNAL + SIGPIPE;
+    do {
+        int rc = shmq_recv_batch(receiver->reader, receiver->batch, max, &receiver->held,
+                                 MIN(left_ns, IDLE_CHECK_NS));
+
+        if (rc == SHMQ_OK)
+            return RECEIVED;
+        if (rc != SHMQ_ETIMEDOUT)
+            return rc == SHMQ_ECLOSED ? EXIT_SUCCESS : exit_code_for(rc, receiver->name);
+        if (!await_stdout(0))
+            return EXIT_SIGNAL + SIGPIPE;
+        left_ns -= IDLE_CHECK_NS;
+    } while (left_ns > 0);
+    report("no message came from \"%s\" in %s", receiver->name, time_text(timeout_ns).text);
+    return EXIT_TIMED_OUT;
+}
+
+/* Returns 0 or an errno. */
+static int write_batch(struct receiver *receiver)
+{
+    receiver->output.written = 0;
+    for (size_t i = 0; i < receiver->held; i++) {
+        int error = record_put(&receiver->output, receiver->batch[i].data, receiver->batch[i].size);
+
+        if (error != 0)
+            return error;
+    }
+    return record_flush(&receiver->output);
+}
+
+/* After a failed write: how many of the batch went out whole, and whether a part of the next did.
+ */
+static size_t count_written(const struct receiver *receiver, bool *torn)
+{
+    uint64_t bytes = receiver->output.written;
+    size_t overhead = record_overhead(receiver->output.format);
+    size_t whole = 0;
+
+    while (whole < receiver->held && bytes >= receiver->batch[whole].size + overhead)
+        bytes -= receiver->batch[whole++].size + overhead;
+    *torn = bytes > 0;
+    return whole;
+}
+
+static int ack(struct receiver *receiver, size_t count)
+{
+    int rc = count == 0 ? SHMQ_OK : shmq_ack_batch(receiver->reader, receiver->batch, count);
+
+    wanted -= count;
+    if (rc != SHMQ_ESTALE)
+        return exit_code_for(rc, receiver->name);
+    report("a lease on \"%s\" was taken back while its message was being written, so that message "
+           "may be seen twice",
+           receiver->name);
+    return EXIT_SUCCESS;
+}
+
+static int fail_to_write(struct receiver *receiver, int error)
+{
+    bool torn;
+
+    ack(receiver, count_written(receiver, &torn));
+
+    int status = exit_code_for_stdout(error);
+    if (torn && error != EPIPE)
+        report("the last record written is cut short; its message stays in \"%s\"", receiver->name);
+    return status;
+}
+
+/* Batches grow while stdout keeps up. Behind a slow one they would keep work from other readers. */
+static int print_batch(struct receiver *receiver)
+{
+    int64_t start_ns = now_ns();
+    int error = write_batch(receiver);
+
+    if (error != 0)
+        return fail_to_write(receiver, error);
+    if (now_ns() - start_ns > SLOW_WRITE_NS)
+        receiver->batch_limit = 1;
+    else if (receiver->held == receiver->batch_limit)
+        receiver->batch_limit = MIN(2 * receiver->batch_limit, receiver->batch_max);
+    return ack(receiver, receiver->held);
+}
+
+static int print_messages(struct receiver *receiver)
+{
+    int status = EXIT_SUCCESS;
+
+    while (wanted > 0 && status == EXIT_SUCCESS) {
+        status = receive(receiver);
+        if (status != RECEIVED)
+            break;
+        status = print_batch(receiver);
+    }
+    return status;
+}
+
+static int run_recv(const struct operands *operands)
+{
+    static struct receiver receiver;
+
+    receiver.name = operands->values[0];
+    receiver.output = (struct record_writer){.fd = STDOUT_FILENO, .format = chosen_format()};
+
+    int status = open_reader(receiver.name, catch_stop_signals(), &receiver.reader);
+    if (status != EXIT_SUCCESS)
+        return status;
+    plan_batches(&receiver);
+    status = print_messages(&receiver);
+    shmq_reader_close(receiver.reader);
+    record_writer_free(&receiver.output);
+    return status;
+}
+
+static const struct verb_option options[] = {
+    {"count", "N", "take no more than N messages", set_number, &wanted, .letter = 'n'},
+    {"timeout", "TIME", "give up, with exit code 3, when nothing has come for this long", set_time,
+     .target = &timeout_ns},
+    {0},
+};
+
+const struct verb recv_verb = {
+    .name = "recv",
+    .summary = "print messages until the end",
+    .usage = "NAME",
+    .description =
+        "Print each message as a record, until the channel is completed and empty. A message is "
+        "acked once stdout has taken all of it; any other goes back to the channel.\n"
+        "What a pipe has taken counts as written, even if nothing reads it: use --count rather "
+        "than head, and shmq-work to ack only what a command has processed.",
+    .example = "shmq-recv jobs --wait > jobs.txt\n"
+               "shmq-recv jobs --count 1 --timeout 5s",
+    .groups = {{NULL, options}, {NULL, record_options}, OPENING_GROUPS},
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run_recv,
+};

@@ -1,0 +1,57 @@
+/* shmq-stat --check: silent while all is well, else a line for each breach and exit code 1. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "common/messages.h"
+#include "stat/stat.h"
+
+static bool too_many(const char *name, uint64_t count, const char *what, const char *option,
+                     uint64_t limit)
+{
+    if (count > limit)
+        report("\"%s\" has %" PRIu64 " %s%s, over --%s %" PRIu64, name, count, what, plural(count),
+               option, limit);
+    return count > limit;
+}
+
+static bool too_old(const char *name, int64_t age_ns, const char *state, int64_t limit_ns)
+{
+    if (age_ns > limit_ns)
+        report("\"%s\" has had a message %s for %s, over --max-age %s", name, state,
+               time_text(age_ns).text, time_text(limit_ns).text);
+    return age_ns > limit_ns;
+}
+
+static bool is_healthy(const struct channel *channel, const struct limits *limits)
+{
+    const shmq_status *s = channel->status;
+    const char *name = channel->name;
+
+    if (s == NULL) {
+        report_unreadable(channel);
+        return false;
+    }
+    if (s->state == SHMQ_STATE_FAILED)
+        report("\"%s\" has failed: %s", name, s->error);
+    if (s->damaged > 0)
+        report("\"%s\" has %" PRIu64 " damaged slot%s", name, s->damaged, plural(s->damaged));
+
+    bool breached = s->state == SHMQ_STATE_FAILED || s->damaged > 0;
+    breached |= too_many(name, s->queued, "queued message", "max-queued", limits->queued);
+    breached |= too_many(name, s->dead, "dead letter", "max-dead", limits->dead);
+    breached |= too_old(name, s->oldest_queued_ns, "queued", limits->age_ns);
+    breached |= too_old(name, s->oldest_lease_ns, "leased", limits->age_ns);
+    if (breached)
+        hint("\"shmq-stat %s\" says why, and what to do", name);
+    return !breached;
+}
+
+int check_survey(const struct survey *survey, const struct limits *limits)
+{
+    int status = EXIT_SUCCESS;
+
+    for (size_t i = 0; i < survey->count; i++)
+        if (!is_healthy(&survey->channels[i], limits))
+            status = EXIT_FAILURE;
+    return status;
+}

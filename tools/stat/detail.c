@@ -1,0 +1,154 @@
+/* shmq-stat NAME: all about one channel, ending with what is wrong and what to type next. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/messages.h"
+#include "common/settings.h"
+#include "stat/stat.h"
+
+/* Padded to at least width. */
+static void print_escaped(const void *data, size_t size, int width)
+{
+    char *text = escaped(data, size);
+
+    printf("%-*s", width, text);
+    free(text);
+}
+
+static void print_counts(const shmq_status *s)
+{
+    printf("  queued    %" PRIu64 " of %" PRIu64, s->queued, s->config->capacity);
+    if (s->queued > 0)
+        printf(", the oldest for %s", time_text(s->oldest_queued_ns).text);
+    if (s->delayed > 0)
+        printf(", %" PRIu64 " not yet due for a retry", s->delayed);
+    printf("\n  leased    %" PRIu64, s->leased);
+    if (s->leased > 0)
+        printf(", the oldest for %s", time_text(s->oldest_lease_ns).text);
+    printf("\n  reserved  %" PRIu64 "\n", s->reserved);
+    if (s->orphaned > 0)
+        printf("  orphaned  %" PRIu64 " of those, held by crashed processes\n", s->orphaned);
+    printf("  dead      %" PRIu64 "\n", s->dead);
+    printf("  memory    %s of %s for large payloads; the segment takes %s\n",
+           size_text(s->memory_used).text, size_text(s->config->memory).text,
+           size_text(s->segment_bytes).text);
+    printf("  totals    sent %" PRIu64 ", acked %" PRIu64 ", dropped %" PRIu64 ", drained %" PRIu64
+           "\n            redelivered %" PRIu64 ", leases expired %" PRIu64 ", crashes %" PRIu64
+           "\n",
+           s->sent, s->acked, s->dropped, s->drained, s->redelivered, s->expired, s->crashes);
+}
+
+static void print_settings(const shmq_status *s)
+{
+    const shmq_config *c = s->config;
+
+    printf("  settings  max-size %s, full %s, max-deliveries %" PRIu32
+           ", lease %s, mode %04" PRIo32,
+           size_text(c->max_size).text, full_mode_name(c->full_mode), c->max_deliveries,
+           c->lease_ns > 0 ? time_text(c->lease_ns).text : "none", c->mode);
+    printf("%s%s%s\n", c->flags & SHMQ_SINGLE_WRITER ? ", single-writer" : "",
+           c->flags & SHMQ_SINGLE_READER ? ", single-reader" : "",
+           c->flags & SHMQ_CONTAINERS ? ", containers" : "");
+    if (c->writers > 0)
+        printf("  writers   %" PRIu64 " of %" PRIu32 " have finished\n", s->writers_finished,
+               c->writers);
+}
+
+static void print_identity(const shmq_participant *p)
+{
+    printf("  %7d  ", p->pid);
+    print_escaped(p->command, strlen(p->command), 16);
+    printf(" %-7s ", role_name(p->role));
+}
+
+static void print_participants(const shmq_status *s)
+{
+    if (s->participant_count == 0) {
+        printf("\nNo process is attached.\n");
+        return;
+    }
+    printf("\nParticipants:\n  %7s  %-16s %-7s %-8s %7s %7s %8s  %s\n", "PID", "COMMAND", "ROLE",
+           "STATE", "HOLDING", "FOR", "ATTACHED", "WAITS FOR");
+    for (size_t i = 0; i < s->participant_count; i++) {
+        const shmq_participant *p = &s->participants[i];
+        const char *living = is_stopped(s, p) ? "stopped" : "alive";
+
+        print_identity(p);
+        printf("%-8s %7" PRIu64 " %7s %8s  %s\n", p->alive ? living : "crashed", p->holding,
+               p->holding > 0 ? time_text(p->oldest_held_ns).text : "-", time_text(p->age_ns).text,
+               p->alive && p->waiting != SHMQ_WAITING_NOT ? waiting_name(p->waiting) : "-");
+    }
+}
+
+static void print_recent_crashes(const shmq_status *s)
+{
+    if (s->crash_count > 0)
+        printf("\nLatest crashes:\n  %7s  %-16s %-7s %7s  %s\n", "PID", "COMMAND", "ROLE", "HELD",
+               "RECOVERED");
+    for (size_t i = 0; i < s->crash_count; i++) {
+        const shmq_participant *p = &s->recent_crashes[i];
+
+        print_identity(p);
+        printf("%7" PRIu64 "  %s ago\n", p->holding, time_text(p->age_ns).text);
+    }
+}
+
+static void print_message(const shmq_message_info *m)
+{
+    const char *reason = m->note;
+
+    if (reason[0] == '\0')
+        reason = m->holder_crashed ? "holder crashed" : m->sender_crashed ? "sender crashed" : "-";
+    printf("  %8s  %-8s %7s %10" PRIu32 " %7s %6s  ", m->id != 0 ? number_text(m->id).text : "-",
+           message_state_name(m->state),
+           m->owner_pid != 0 ? number_text((uint64_t)m->owner_pid).text : "-", m->deliveries,
+           time_text(m->age_ns).text, size_text(m->size).text);
+    print_escaped(reason, strlen(reason), 20);
+    printf("  ");
+    print_escaped(m->preview, m->preview_size, 0);
+    puts(m->preview_size > 0 && m->preview_size < m->size ? "..." : "");
+}
+
+static void print_messages(const shmq_status *s)
+{
+    if (s->message_count == 0)
+        printf("\nIt holds no messages.\n");
+    else
+        printf("\nMessages:\n  %8s  %-8s %7s %10s %7s %6s  %-20s  %s\n", "ID", "STATE", "OWNER",
+               "DELIVERIES", "AGE", "SIZE", "REASON", "PREVIEW");
+    for (size_t i = 0; i < s->message_count && !ferror(stdout); i++)
+        print_message(&s->messages[i]);
+}
+
+static void print_problems(const struct channel *channel)
+{
+    struct problems problems = find_problems(channel);
+
+    puts(problems.count == 0 ? "\nNothing is wrong." : "\nProblems:");
+    for (size_t i = 0; i < problems.count; i++) {
+        const struct problem *problem = &problems.items[i];
+
+        printf("  %c ", problem->urgent ? '!' : '-');
+        print_escaped(problem->text, strlen(problem->text), 0);
+        putchar('\n');
+        for (size_t j = 0; j < problem->step_count; j++)
+            printf("      %-32s  # %s\n", problem->steps[j].command, problem->steps[j].effect);
+    }
+    free_problems(&problems);
+}
+
+void print_detail(const struct channel *channel, bool with_messages)
+{
+    const shmq_status *s = channel->status;
+
+    printf("%s: %s\n", channel->name, channel_state_name(channel));
+    print_counts(s);
+    print_settings(s);
+    print_participants(s);
+    print_recent_crashes(s);
+    if (with_messages)
+        print_messages(s);
+    print_problems(channel);
+}

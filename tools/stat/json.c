@@ -1,0 +1,180 @@
+/* shmq-stat --json. Every field here is a promise to scripts: add, but never rename. */
+#include "common/json.h"
+
+#include "common/messages.h"
+#include "common/settings.h"
+#include "stat/stat.h"
+
+static json_t *append_object(json_t *array)
+{
+    json_t *object = json_object();
+
+    return must(json_array_append_new(array, object) == 0 ? object : NULL);
+}
+
+static json_t *put_array(json_t *object, const char *key)
+{
+    json_t *array = json_array();
+
+    put(object, key, array);
+    return array;
+}
+
+static void put_settings(json_t *object, const shmq_config *c)
+{
+    char mode[16];
+
+    snprintf(mode, sizeof mode, "%04o", c->mode);
+    put_count(object, "capacity", c->capacity);
+    put_count(object, "max_size", c->max_size);
+    put_count(object, "memory", c->memory);
+    put_text(object, "full", full_mode_name(c->full_mode));
+    put_count(object, "max_deliveries", c->max_deliveries);
+    put_seconds(object, "lease_seconds", c->lease_ns);
+    put_text(object, "mode", mode);
+    put_count(object, "group", c->group);
+    put(object, "single_writer", json_boolean(c->flags & SHMQ_SINGLE_WRITER));
+    put(object, "single_reader", json_boolean(c->flags & SHMQ_SINGLE_READER));
+    put(object, "containers", json_boolean(c->flags & SHMQ_CONTAINERS));
+    put_count(object, "writers_expected", c->writers);
+    put_count(object, "spare_slots", c->spare_slots);
+    put_count(object, "max_participants", c->max_participants);
+}
+
+static void put_counts(json_t *object, const shmq_status *s)
+{
+    put_count(object, "reserved", s->reserved);
+    put_count(object, "queued", s->queued);
+    put_count(object, "delayed", s->delayed);
+    put_count(object, "leased", s->leased);
+    put_count(object, "dead", s->dead);
+    put_count(object, "orphaned", s->orphaned);
+    put_count(object, "damaged", s->damaged);
+    put_seconds(object, "oldest_queued_seconds", s->oldest_queued_ns);
+    put_seconds(object, "oldest_lease_seconds", s->oldest_lease_ns);
+    put_count(object, "memory_used", s->memory_used);
+    put_count(object, "memory_dead", s->memory_dead);
+    put_count(object, "segment_bytes", s->segment_bytes);
+    put_count(object, "sent", s->sent);
+    put_count(object, "acked", s->acked);
+    put_count(object, "redelivered", s->redelivered);
+    put_count(object, "expired", s->expired);
+    put_count(object, "dropped", s->dropped);
+    put_count(object, "drained", s->drained);
+    put_count(object, "crashes", s->crashes);
+    put_count(object, "writers_finished", s->writers_finished);
+}
+
+static json_t *append_process(json_t *array, const shmq_participant *p)
+{
+    json_t *object = append_object(array);
+
+    put(object, "pid", json_integer(p->pid));
+    put_text(object, "command", p->command);
+    put_text(object, "role", role_name(p->role));
+    put_count(object, "holding", p->holding);
+    return object;
+}
+
+static void put_processes(json_t *channel, const shmq_status *s)
+{
+    json_t *participants = put_array(channel, "participants");
+    json_t *crashes = put_array(channel, "recent_crashes");
+
+    for (size_t i = 0; i < s->participant_count; i++) {
+        const shmq_participant *p = &s->participants[i];
+        json_t *object = append_process(participants, p);
+        bool waits = p->alive && p->waiting != SHMQ_WAITING_NOT;
+
+        put(object, "alive", json_boolean(p->alive));
+        put(object, "stopped", json_boolean(is_stopped(s, p)));
+        put(object, "holds_lock", json_boolean(p->holds_lock));
+        put(object, "waiting", waits ? json_string(waiting_name(p->waiting)) : json_null());
+        put_seconds(object, "oldest_held_seconds", p->oldest_held_ns);
+        put_seconds(object, "attached_seconds", p->age_ns);
+    }
+    for (size_t i = 0; i < s->crash_count; i++)
+        put_seconds(append_process(crashes, &s->recent_crashes[i]), "age_seconds",
+                    s->recent_crashes[i].age_ns);
+}
+
+static void append_message(json_t *array, const shmq_message_info *m)
+{
+    json_t *object = append_object(array);
+    char hex[2 * SHMQ_PREVIEW_MAX + 1] = "";
+
+    for (size_t i = 0; i < m->preview_size; i++)
+        snprintf(hex + 2 * i, sizeof "00", "%02x", m->preview[i]);
+    put_count(object, "id", m->id);
+    put_text(object, "state", message_state_name(m->state));
+    put(object, "owner", m->owner_pid != 0 ? json_integer(m->owner_pid) : json_null());
+    put(object, "sender", json_integer(m->sender_pid));
+    put(object, "sender_crashed", json_boolean(m->sender_crashed));
+    put(object, "holder_crashed", json_boolean(m->holder_crashed));
+    put_count(object, "deliveries", m->deliveries);
+    put_count(object, "size", m->size);
+    /* As text, since few JSON readers keep all 64 bits of a number. */
+    put_text(object, "tag", number_text(m->tag).text);
+    put_seconds(object, "age_seconds", m->age_ns);
+    put_seconds(object, "held_seconds", m->held_ns);
+    put_seconds(object, "delay_seconds", m->delay_ns);
+    put_text(object, "reason", m->note);
+    put_bytes(object, "preview", m->preview, m->preview_size);
+    put_text(object, "preview_hex", hex);
+}
+
+static void put_problems(json_t *object, const struct channel *channel)
+{
+    struct problems problems = find_problems(channel);
+    json_t *array = put_array(object, "problems");
+
+    for (size_t i = 0; i < problems.count; i++) {
+        json_t *problem = append_object(array);
+
+        put_text(problem, "kind", problems.items[i].kind);
+        put(problem, "urgent", json_boolean(problems.items[i].urgent));
+        put_text(problem, "text", problems.items[i].text);
+    }
+    free_problems(&problems);
+}
+
+static void put_status(json_t *object, const shmq_status *s, unsigned flags)
+{
+    if (s->state == SHMQ_STATE_FAILED)
+        put_text(object, "error", s->error);
+    else
+        put(object, "error", json_null());
+    put(object, "aborted", json_boolean(s->aborted));
+    put_count(object, "format_version", s->format_version);
+    put_count(object, "owner_uid", s->owner_uid);
+    put_settings(object, s->config);
+    put_counts(object, s);
+    put_processes(object, s);
+    if (flags & SHMQ_STAT_MESSAGES) {
+        json_t *messages = put_array(object, "messages");
+
+        for (size_t i = 0; i < s->message_count; i++)
+            append_message(messages, &s->messages[i]);
+    }
+}
+
+void print_survey_json(const struct survey *survey)
+{
+    json_t *all = must(json_array());
+
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct channel *channel = &survey->channels[i];
+        json_t *object = append_object(all);
+
+        put_text(object, "name", channel->name);
+        put_text(object, "state", channel_state_name(channel));
+        if (channel->status != NULL)
+            put_status(object, channel->status, survey->flags);
+        put_problems(object, channel);
+    }
+    if (!survey->named || survey->count > 1)
+        print_json(stdout, json_incref(all));
+    else if (survey->channels[0].status != NULL)
+        print_json(stdout, json_incref(json_array_get(all, 0)));
+    json_decref(all);
+}

@@ -1,0 +1,53 @@
+/* shmq-stat with no name: a line for each channel. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/messages.h"
+#include "stat/stat.h"
+
+static void print_problem_kinds(const struct channel *channel)
+{
+    struct problems problems = find_problems(channel);
+
+    for (size_t i = 0; i < problems.count; i++) {
+        size_t first = 0;
+
+        while (strcmp(problems.items[first].kind, problems.items[i].kind) != 0)
+            first++;
+        if (first == i)
+            printf("%s%s", i == 0 ? "" : ",", problems.items[i].kind);
+    }
+    puts(problems.count == 0 ? "-" : "");
+    free_problems(&problems);
+}
+
+static void print_row(const struct channel *channel, int width)
+{
+    const shmq_status *s = channel->status;
+
+    printf("%-*s  %-8s ", width, channel->name, channel_state_name(channel));
+    if (s == NULL) {
+        printf(" (%s)\n", shmq_strerror(channel->rc));
+        return;
+    }
+    printf("%8" PRIu64 " %8" PRIu64 " %6" PRIu64 " %5" PRIu64 " %7s %7" PRIu64 " %7" PRIu64 "  ",
+           s->queued, s->config->capacity, s->leased, s->dead,
+           s->queued > 0 ? time_text(s->oldest_queued_ns).text : "-",
+           count_alive(s, SHMQ_ROLE_WRITER), count_alive(s, SHMQ_ROLE_READER));
+    print_problem_kinds(channel);
+}
+
+void print_list(const struct survey *survey)
+{
+    int width = name_width(survey);
+
+    if (survey->count == 0) {
+        report("there are no channels");
+        return;
+    }
+    printf("%-*s  %-8s %8s %8s %6s %5s %7s %7s %7s  %s\n", width, "NAME", "STATE", "QUEUED",
+           "CAPACITY", "LEASED", "DEAD", "OLDEST", "WRITERS", "READERS", "PROBLEMS");
+    for (size_t i = 0; i < survey->count; i++)
+        print_row(&survey->channels[i], width);
+}

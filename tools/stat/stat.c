@@ -1,0 +1,117 @@
+/* shmq-stat: the options, and which view they choose. */
+#include "stat/stat.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/messages.h"
+#include "verbs.h"
+
+static bool with_messages, as_json, as_prometheus, check;
+static int64_t interval_ns = SHMQ_MS(1000);
+static struct limits limits = {INT64_MAX, UINT64_MAX, UINT64_MAX};
+
+static const char *set_interval(const struct verb_option *option, const char *text)
+{
+    return text == NULL ? NULL : set_time(option, text);
+}
+
+static const struct verb_option views[] = {
+    {"messages", NULL, "also list each message: id, state, owner, deliveries, reason and preview",
+     set_flag, .target = &with_messages},
+    {"json", NULL, "print an object for one NAME, else an array of them", set_flag,
+     .target = &as_json},
+    {"prometheus", NULL, "print metrics in Prometheus's text format", set_flag,
+     .target = &as_prometheus},
+    {"watch", "[TIME]", "show a live view with rates, drawn again this often (1s)", set_interval,
+     &interval_ns, .min = SHMQ_MS(10)},
+    {"check", NULL,
+     "print nothing, unless a channel is unreadable, damaged, failed or over a "
+     "limit: then exit 1",
+     set_flag, .target = &check},
+    {0},
+};
+
+static const struct verb_option limit_options[] = {
+    {"max-age", "TIME", "the longest that a message may have been queued, or leased", set_time,
+     .target = &limits.age_ns},
+    {"max-queued", "N", "the most queued messages", set_number, .target = &limits.queued},
+    {"max-dead", "N", "the most dead letters", set_number, .target = &limits.dead},
+    {0},
+};
+
+static void print_details(const struct survey *survey)
+{
+    bool first = true;
+
+    for (size_t i = 0; i < survey->count; i++) {
+        if (survey->channels[i].status == NULL)
+            continue;
+        if (!first)
+            putchar('\n');
+        print_detail(&survey->channels[i], with_messages);
+        first = false;
+    }
+}
+
+static int show(const struct survey *survey)
+{
+    if (as_json)
+        print_survey_json(survey);
+    else if (as_prometheus)
+        print_prometheus(survey);
+    else if (survey->named || with_messages)
+        print_details(survey);
+    else
+        print_list(survey);
+
+    int status = finish_stdout();
+    /* Among all channels, other users' are to be expected; metrics tell of them in shmq_up. */
+    for (size_t i = 0; survey->named && !as_prometheus && i < survey->count; i++)
+        if (survey->channels[i].status == NULL)
+            status = report_unreadable(&survey->channels[i]);
+    return status;
+}
+
+static int check_usage(void)
+{
+    const char *limit = first_option_given(limit_options);
+
+    if (limit != NULL && !check)
+        return usage_error("--%s is a limit for --check, which was not given", limit);
+    if (refuse_together((const char *[]){"json", "prometheus", "watch", "check", NULL}) != 0)
+        return EXIT_USAGE;
+    return refuse_together((const char *[]){"messages", "prometheus", "watch", "check", NULL});
+}
+
+static int run_stat(const struct operands *operands)
+{
+    struct survey survey;
+
+    if (check_usage() != EXIT_SUCCESS)
+        return EXIT_USAGE;
+    if (option_given("watch"))
+        return watch(operands->values, interval_ns);
+
+    int status = take_survey(operands->values, with_messages ? SHMQ_STAT_MESSAGES : 0, &survey);
+    if (status == EXIT_SUCCESS)
+        status = check ? check_survey(&survey, &limits) : show(&survey);
+    free_survey(&survey);
+    return status;
+}
+
+const struct verb stat_verb = {
+    .name = "stat",
+    .summary = "show channels, what is wrong with them, and what to do",
+    .usage = "[NAME...]",
+    .description =
+        "With no NAME, print a line for each channel. With one, print its counts and processes, "
+        "then what is wrong and what to type next. It only reads, and takes no lock, so it is safe "
+        "on any channel at any time.",
+    .example = "shmq-stat jobs\n"
+               "shmq-stat jobs --json | jq .queued\n"
+               "shmq-stat jobs --check --max-age 5m --max-dead 0",
+    .groups = {{NULL, views}, {"Limits for --check", limit_options}},
+    .max_operands = ANY_NUMBER,
+    .run = run_stat,
+};
