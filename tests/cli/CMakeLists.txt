@@ -10,3 +10,9 @@ foreach(file ${files})
     TIMEOUT 300
     ENVIRONMENT SHMQ_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
+
+add_executable(cli_holder holder.c)
+target_link_libraries(cli_holder PRIVATE shmq::shmq)
+set_target_properties(cli_holder PROPERTIES
+  OUTPUT_NAME holder
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/tests)

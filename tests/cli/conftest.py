@@ -89,3 +89,49 @@ def wait_for():
 def stat(run):
     """What shmq-stat --json says of a channel."""
     return lambda name, *options: json.loads(run("shmq-stat", name, "--json", *options).stdout)
+
+
+@pytest.fixture
+def hold(spawn):
+    """Starts holder.c's participant, and returns it once it has what it was to take."""
+
+    def start(name, action, argument):
+        child = spawn(os.path.join(os.environ["SHMQ_BIN"], "tests/holder"), name, action, argument)
+        assert child.stdout.readline() == b"ready\n"
+        return child
+
+    return start
+
+
+@pytest.fixture
+def crash(hold):
+    """The same, but killed while it holds that. Returns its pid."""
+
+    def kill(*arguments):
+        child = hold(*arguments)
+        child.kill()
+        child.wait()
+        return child.pid
+
+    return kill
+
+
+@pytest.fixture
+def dead_letter(run, hold):
+    """Adds a dead letter to a channel that has nothing queued."""
+
+    def add(name, payload, reason="no good"):
+        run("shmq-send", name, "--file", "-", input=payload)
+        hold(name, "dead-letter", reason).communicate()
+
+    return add
+
+
+@pytest.fixture
+def wait_until_waiting(run, wait_for):
+    """Waits until a participant waits for this, in the words of shmq-stat --json."""
+
+    def waits(name, what):
+        return f'"waiting": "{what}"'.encode() in run("shmq-stat", name, "--json", code=None).stdout
+
+    return lambda name, what: wait_for(lambda: waits(name, what))
