@@ -28,7 +28,6 @@ function(shmq_add_verb name)
   install(FILES ${link} TYPE BIN)
 endfunction()
 
-add_subdirectory(bench)
 shmq_add_verb(create create.c)
 shmq_add_verb(send send.c)
 shmq_add_verb(recv recv.c)
@@ -37,3 +36,5 @@ shmq_add_verb(stat stat/check.c stat/detail.c stat/json.c stat/list.c stat/probl
   stat/prometheus.c stat/stat.c stat/survey.c stat/watch.c)
 shmq_add_verb(drain drain.c)
 shmq_add_verb(rm rm.c)
+
+add_subdirectory(bench)

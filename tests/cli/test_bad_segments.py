@@ -44,7 +44,7 @@ def test_a_segment_from_a_newer_shmq(run, name):
         file.seek(VERSION_OFFSET)
         file.write(b"\x63")
     for verb in VERBS:
-        assert "format 99" in refusal(run, verb, name)
+        assert "version 99" in refusal(run, verb, name)
 
 
 def test_a_full_dev_shm_fails_at_creation_and_leaves_nothing(run):

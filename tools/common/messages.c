@@ -6,6 +6,7 @@
 
 #include <bsd/stdlib.h>
 #include <bsd/vis.h>
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <shmq/shmq.h>
@@ -13,6 +14,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <wchar.h>
+#include <wctype.h>
 
 #include "common/signals.h"
 
@@ -34,14 +37,34 @@ char *formatted(const char *format, va_list arguments)
     return must(vasprintf(&text, format, arguments) < 0 ? NULL : text);
 }
 
+/* The length of the printable character beyond ASCII that starts text, or 0. */
+static int printable_length(const char *text, size_t size)
+{
+    mbstate_t state = {0};
+    wchar_t character;
+    size_t length = mbrtowc(&character, text, size, &state);
+
+    return length <= size && iswprint((wint_t)character) ? (int)length : 0;
+}
+
+/* vis() is kept to ASCII: in a UTF-8 locale it takes stray bytes for Latin-1 and lets them by. */
 char *escaped(const void *data, size_t size)
 {
-    /* strvisx() may look one byte past the end. */
-    char *source = memcpy(must(calloc(size + 2, 1)), data, size);
+    const char *next = data;
+    const char *end = next + size;
     char *text = must(calloc(size + 1, 4));
 
-    strvisx(text, source, size, VIS_CSTYLE | VIS_OCTAL | VIS_NL | VIS_TAB);
-    free(source);
+    for (char *out = text; next < end;) {
+        int length = isascii(*next) ? 0 : printable_length(next, (size_t)(end - next));
+
+        if (length > 0)
+            out = mempcpy(out, next, (size_t)length);
+        else if (isascii(*next) && *next != '\0')
+            out = vis(out, *next, VIS_CSTYLE | VIS_OCTAL | VIS_NL | VIS_TAB, '\0');
+        else
+            out += sprintf(out, "\\%03o", (unsigned char)*next);
+        next += length > 0 ? length : 1;
+    }
     return text;
 }
 
@@ -164,8 +187,8 @@ struct short_text size_text(uint64_t bytes)
 {
     struct short_text out;
 
-    /* The width is what makes it scale: five characters hold "1023K". */
-    humanize_number(out.text, sizeof "1023K", (int64_t)(bytes & INT64_MAX), "", HN_AUTOSCALE,
+    /* The width is what makes it scale: it picks the smallest unit that fits. */
+    humanize_number(out.text, sizeof "999K", (int64_t)(bytes & INT64_MAX), "", HN_AUTOSCALE,
                     HN_B | HN_DECIMAL | HN_NOSPACE);
     return out;
 }
