@@ -21,6 +21,12 @@ enum {
     UNAIDED_EVERY = 250,     /* kills, the survivors must recover with no newcomer's help */
 };
 
+#ifdef __SANITIZE_ADDRESS__
+#define DEFAULT_KILLS 1000 /* a sanitized process is slow to fork and to die */
+#else
+#define DEFAULT_KILLS 5000
+#endif
+
 struct worker {
     int index;
     life_id life;
@@ -251,7 +257,7 @@ static void assert_no_room_was_lost(void)
 
 static void run_storm(uint32_t flags, pid_t (*start)(child_body *, const void *))
 {
-    uint64_t kills = setting("SHMQ_STORM_KILLS", 5000);
+    uint64_t kills = setting("SHMQ_STORM_KILLS", DEFAULT_KILLS);
     storm = shared_memory(sizeof *storm);
     storm->start = start;
     storm->seed = setting("SHMQ_STORM_SEED", arc4random());
