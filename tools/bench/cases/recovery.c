@@ -99,7 +99,7 @@ static void churn(void *argument)
     size_t size = payload_fill(&writer, writer.buffer);
     while (shmq_send(writer.handle, writer.buffer, size, SHMQ_NOWAIT) == SHMQ_OK)
         continue;
-    /* Not the first message: an earlier victim's comes first, and may be on its last try. */
+    /* Ack what an earlier victim left, which would in the end become a dead letter. */
     for (shmq_msg msg = lease(&reader); msg.deliveries > 1; msg = lease(&reader))
         require_shmq(shmq_ack(reader.handle, &msg));
     scene->ready++;
@@ -158,6 +158,7 @@ const struct bench_case recovery_participants_case = {
     .title = "Repair of a full channel, 2 to 200 participants",
     .unit = "us",
     .targets = {{AT_MOST, 100, .against = {"2-attached"}}},
-    .contenders = {VARIANT("200-attached", recovery_us, .size = 64, .readers = 199),
-                   VARIANT("2-attached", recovery_us, .size = 64)},
+    .contenders = {VARIANT("200-attached", recovery_us, .size = 64, .depth = 1 << 10,
+                           .readers = 199),
+                   VARIANT("2-attached", recovery_us, .size = 64, .depth = 1 << 10)},
 };
