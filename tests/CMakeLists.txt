@@ -26,6 +26,12 @@ function(shmq_add_test name)
   set_tests_properties(${folder}.${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
 endfunction()
 
+if(SHMQ_BUILD_TOOLS)
+  add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/docs/examples/demo.sh
+    ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${PROJECT_SOURCE_DIR}/include/shmq/shmq.h)
+  set_tests_properties(demo PROPERTIES TIMEOUT 120)
+endif()
+
 # Each folder with a CMakeLists.txt is a suite. The command-line one needs the tools.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 list(TRANSFORM suites REPLACE "/.*" "")
