@@ -1,0 +1,265 @@
+/*
+ * Taking slots or tokens, in turn.
+ *
+ * A request is granted, under the lock, when there is enough for it and for every waiter ahead of
+ * it. A waiter takes its own share once it runs, so nothing is ever granted to one that has since
+ * died, timed out or been canceled. Outside the lock weight is only given up, which a count under
+ * the lock can at worst miss.
+ *
+ * Each waiter sleeps on its own condvar. Whoever gives up slots or leaves the line wakes the first
+ * waiter, which on leaving wakes the next. What ends a wait when one of them is dead? Each slice
+ * ends in a patrol and another attempt.
+ */
+#include "patterns/limiter.h"
+
+#include "os/cancel.h"
+#include "os/error.h"
+#include "os/presence.h"
+
+#include <inttypes.h>
+
+#define PATROL_NS (50 * NS_PER_MS)
+#define SLICE_NS  (100 * NS_PER_MS)
+#define LAPSE_NS  NS_PER_S /* a waiter that has not run for this long is passed over */
+
+#define LAST_PLACE UINT64_MAX
+
+enum {
+    BLOCKED = 1,
+};
+
+struct request {
+    uint64_t weight;
+    uint64_t place; /* LAST_PLACE until it joins the line */
+    int64_t due_ns; /* when time alone will grant it, or NEVER */
+    struct deadline deadline;
+};
+
+struct tally {
+    uint64_t held;
+    uint64_t ahead; /* the weight that the waiters before a place want */
+};
+
+static uint64_t wanted_by(const struct seat *seat, int64_t now_ns)
+{
+    uint64_t wanted = load_acquire(&seat->wanted);
+    return wanted && clock_span(load_relaxed(&seat->renewed_ns), now_ns) < LAPSE_NS ? wanted : 0;
+}
+
+/* Damage can make a seat's figure anything, so each counts for no more than the whole limit. */
+static struct tally tally(const shmq_limiter *l, uint64_t place, int64_t now_ns)
+{
+    uint64_t limit = l->config.slots + l->config.burst;
+    struct tally sum = {0, 0};
+    FOR_EACH_SEAT (seat, l) {
+        if (!load_acquire(&seat->serial))
+            continue;
+        uint64_t held = load_acquire(&seat->held); /* pairs with shmq_limiter_release() */
+        uint64_t wanted = wanted_by(seat, now_ns);
+        sum.held += MIN(held, limit);
+        if (wanted && load_relaxed(&seat->place) < place)
+            sum.ahead += MIN(wanted, limit);
+    }
+    return sum;
+}
+
+void limiter_wake_first(const shmq_limiter *l)
+{
+    cpu_fence(); /* pairs with the one in cond_arm() */
+    int64_t now_ns = clock_coarse_ns();
+    struct seat *first = NULL;
+    FOR_EACH_SEAT (seat, l)
+        if (load_acquire(&seat->serial) && wanted_by(seat, now_ns) &&
+            (!first || load_relaxed(&seat->place) < load_relaxed(&first->place)))
+            first = seat;
+    if (first)
+        cond_signal(&first->turn);
+}
+
+/* The time in which a bucket gains this many tokens: rounded up, so that it never runs fast. */
+static int64_t refill_ns(const shmq_limiter *l, uint64_t tokens)
+{
+    double exact_ns = (double)tokens * (double)NS_PER_S / l->config.rate;
+    if (exact_ns >= 0x1p62)
+        return NEVER;
+    int64_t whole_ns = (int64_t)exact_ns;
+    return whole_ns + ((double)whole_ns < exact_ns);
+}
+
+/* How long until the bucket will have given this many tokens, if each is taken as it comes. */
+static int64_t delay_for(const shmq_limiter *l, uint64_t tokens, int64_t now_ns)
+{
+    int64_t debt_ns = clock_span(now_ns, load_relaxed(&l->shared->full_at_ns));
+    return clock_span(refill_ns(l, l->config.burst), clock_after(debt_ns, refill_ns(l, tokens)));
+}
+
+static int take_tokens(shmq_limiter *l, struct request *request, int64_t now_ns)
+{
+    int64_t full_at_ns = MAX(load_relaxed(&l->shared->full_at_ns), now_ns);
+    if (full_at_ns - now_ns > refill_ns(l, l->config.burst))
+        return error_set(SHMQ_ECORRUPT, "it is damaged: its bucket is less than empty");
+    uint64_t needed = tally(l, request->place, now_ns).ahead + request->weight;
+    int64_t delay_ns = delay_for(l, needed, now_ns);
+    if (delay_ns > 0) {
+        request->due_ns = needed <= l->config.burst ? now_ns + delay_ns : NEVER;
+        return BLOCKED;
+    }
+    store_release(&l->shared->full_at_ns, full_at_ns + refill_ns(l, request->weight)); /* COMMIT */
+    return SHMQ_OK;
+}
+
+static int take_slots(shmq_limiter *l, const struct request *request, int64_t now_ns)
+{
+    struct tally sum = tally(l, request->place, now_ns);
+    if (sum.held + sum.ahead + request->weight > l->config.slots)
+        return BLOCKED;
+    if (!l->held)
+        store_relaxed(&l->seat->held_since_ns, now_ns);
+    l->held += request->weight;
+    store_release(&l->seat->held, l->held); /* COMMIT */
+    return SHMQ_OK;
+}
+
+static void stand_in_line(shmq_limiter *l, struct request *request, int64_t now_ns)
+{
+    store_relaxed(&l->seat->renewed_ns, now_ns);
+    if (request->place != LAST_PLACE)
+        return;
+    request->place = atomic_fetch_add(&l->shared->places, 1) % LAST_PLACE;
+    store_relaxed(&l->seat->place, request->place);
+    store_relaxed(&l->seat->waiting_since_ns, now_ns);
+    store_release(&l->seat->wanted, request->weight);
+}
+
+static int attempt(shmq_limiter *l, struct request *request)
+{
+    struct limiter_shared *shared = l->shared;
+    if (shmq_cancel_fired(l->cancel))
+        return cancel_error();
+    int rc = load_acquire(&shared->removed)
+                 ? SHMQ_EFAILED
+                 : lock_acquire(&shared->lock, &l->segment, &request->deadline);
+    if (rc != SHMQ_OK)
+        return rc == SHMQ_EFAILED ? limiter_removed_error() : rc;
+
+    /* Read under the lock, so that the times of a bucket's grants are in order. */
+    int64_t now_ns = l->config.slots ? clock_coarse_ns() : clock_now_ns();
+    rc = l->config.slots ? take_slots(l, request, now_ns) : take_tokens(l, request, now_ns);
+    if (rc == SHMQ_OK) {
+        store_relaxed(&l->seat->wanted, 0);
+        store_relaxed(&shared->acquired, load_relaxed(&shared->acquired) + request->weight);
+    } else if (rc == BLOCKED && request->deadline.timeout_ns != SHMQ_NOWAIT) {
+        stand_in_line(l, request, now_ns);
+    }
+    lock_release(&shared->lock, &l->segment);
+    return rc;
+}
+
+static void patrol_if_due(const shmq_limiter *l)
+{
+    int64_t now_ns = clock_coarse_ns();
+    int64_t last_ns = load_relaxed(&l->shared->patrolled_ns);
+    bool recent = last_ns <= now_ns && last_ns > now_ns - PATROL_NS;
+    if (!recent && atomic_compare_exchange_strong(&l->shared->patrolled_ns, &last_ns, now_ns))
+        limiter_patrol(l);
+}
+
+static int acquire(shmq_limiter *l, struct request *request)
+{
+    struct cond_ticket ticket = {NULL, 0};
+    for (;;) {
+        patrol_if_due(l);
+        int rc = attempt(l, request);
+        if (rc != BLOCKED)
+            return rc;
+        int64_t now_ns = clock_now_ns();
+        int64_t end_ns = deadline_at(&request->deadline, now_ns);
+        if (now_ns >= end_ns)
+            return error_set(SHMQ_ETIMEDOUT, l->config.slots ? "too few of its slots are free"
+                                                             : "it has too few tokens");
+        if (ticket.word)
+            cond_sleep(&ticket, 1, MIN(MIN(end_ns, request->due_ns), now_ns + SLICE_NS), l->cancel);
+        ticket = cond_arm(&l->seat->turn, COND_TAKER);
+    }
+}
+
+static int check_handle(const shmq_limiter *l)
+{
+    if (!l)
+        return error_set(SHMQ_EINVAL, "the handle is NULL");
+    return presence_forked(&l->segment) ? presence_fork_error() : SHMQ_OK;
+}
+
+static int check_weight(const shmq_limiter *l, uint64_t weight)
+{
+    uint64_t limit = l->config.slots + l->config.burst;
+    if (weight < 1 || weight > limit)
+        return error_set(SHMQ_EINVAL,
+                         "the weight is %" PRIu64 ", and must be 1 to %" PRIu64 " (%s)", weight,
+                         limit, l->config.slots ? "its slots" : "its burst");
+    if (weight > limit - l->held)
+        return error_set(SHMQ_EINVAL,
+                         "this handle holds %" PRIu64 " of its %" PRIu64 " slots, so %" PRIu64
+                         " more can never come",
+                         l->held, limit, weight);
+    return SHMQ_OK;
+}
+
+int shmq_limiter_acquire(shmq_limiter *l, uint64_t weight, int64_t timeout_ns)
+{
+    int rc = check_handle(l);
+    if (rc == SHMQ_OK)
+        rc = check_weight(l, weight);
+    if (rc == SHMQ_OK) {
+        struct deadline deadline = {timeout_ns, 0, l->cancel, &l->shared->removed};
+        struct request request = {weight, LAST_PLACE, NEVER, deadline};
+        rc = acquire(l, &request);
+        if (request.place != LAST_PLACE) {
+            store_release(&l->seat->wanted, 0);
+            limiter_wake_first(l);
+        }
+    }
+    return error_context(rc, "acquire from", l ? l->name : NULL);
+}
+
+static int release(shmq_limiter *l, uint64_t weight)
+{
+    if (!l->config.slots)
+        return error_set(SHMQ_EINVAL, "it is a bucket, whose tokens are spent and not held");
+    if (weight < 1 || weight > l->held)
+        return error_set(SHMQ_EINVAL, "the weight is %" PRIu64 ", and this handle holds %" PRIu64,
+                         weight, l->held);
+    l->held -= weight;
+    store_release(&l->seat->held, l->held); /* COMMIT. Pairs with the acquire in tally(). */
+    limiter_wake_first(l);
+    return SHMQ_OK;
+}
+
+int shmq_limiter_release(shmq_limiter *l, uint64_t weight)
+{
+    int rc = check_handle(l);
+    if (rc == SHMQ_OK)
+        rc = release(l, weight);
+    return error_context(rc, "release to", l ? l->name : NULL);
+}
+
+static int estimate_delay(const shmq_limiter *l, uint64_t weight, int64_t *delay_ns)
+{
+    if (l->config.slots || !delay_ns)
+        return error_set(SHMQ_EINVAL, "%s", delay_ns ? "it is no bucket" : "delay_ns is NULL");
+    int rc = check_weight(l, weight);
+    if (rc != SHMQ_OK)
+        return rc;
+    patrol_if_due(l);
+    int64_t now_ns = clock_now_ns();
+    *delay_ns = delay_for(l, tally(l, LAST_PLACE, now_ns).ahead + weight, now_ns);
+    return SHMQ_OK;
+}
+
+int shmq_limiter_delay(shmq_limiter *l, uint64_t weight, int64_t *delay_ns)
+{
+    int rc = check_handle(l);
+    if (rc == SHMQ_OK)
+        rc = estimate_delay(l, weight, delay_ns);
+    return error_context(rc, "find the delay of", l ? l->name : NULL);
+}

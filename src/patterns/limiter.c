@@ -1,0 +1,297 @@
+/* A limiter's life: creating it, taking and leaving a seat, and removing it. */
+#include "patterns/limiter.h"
+
+#include "os/cancel.h"
+#include "os/error.h"
+#include "os/options.h"
+#include "os/presence.h"
+
+#include <bsd/stdlib.h>
+#include <bsd/string.h>
+#include <inttypes.h>
+#include <math.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const struct segment_kind limiter_kind = {"shmq-limit.", "limiter", "shmqlimt", 1};
+
+#define WEIGHT_MAX       ((uint64_t)1 << 48) /* so that a sum over all the seats fits */
+#define FILL_SECONDS_MAX (10 * 366 * 86400.0)
+
+enum {
+    PARTICIPANTS_DEFAULT = 1024,
+    PARTICIPANTS_MAX = 4096,
+};
+
+static int check_settings(const struct limiter_settings *s)
+{
+    if (s->slots ? s->rate != 0 || s->burst : s->rate == 0)
+        return error_set(SHMQ_EINVAL, "a limiter has either slots, or a rate and a burst");
+    if (s->slots > WEIGHT_MAX || s->burst > WEIGHT_MAX)
+        return error_set(SHMQ_EINVAL, "%s is %" PRIu64 ", and the most is 2^48",
+                         s->slots ? "slots" : "burst", s->slots + s->burst);
+    if (!s->slots &&
+        !(isfinite(s->rate) && s->burst && (double)s->burst <= s->rate * FILL_SECONDS_MAX))
+        return error_set(SHMQ_EINVAL,
+                         "rate is %g a second, and must give the burst of %" PRIu64
+                         " within 10 years",
+                         s->rate, s->burst);
+    if (s->max_participants < 1 || s->max_participants > PARTICIPANTS_MAX)
+        return error_set(SHMQ_EINVAL, "max-participants is %" PRIu32 ", and must be 1 to %d",
+                         s->max_participants, PARTICIPANTS_MAX);
+    if (s->flags & ~(uint32_t)SHMQ_CONTAINERS)
+        return error_set(SHMQ_EINVAL, "flags %#" PRIx32 " are not all known", s->flags);
+    return SHMQ_OK;
+}
+
+static uint64_t bytes_for(const struct limiter_settings *s)
+{
+    return sizeof(struct limiter_shared) + s->max_participants * sizeof(struct seat);
+}
+
+static int fill(const struct segment *segment, const void *settings)
+{
+    struct limiter_shared *shared = (struct limiter_shared *)segment->header;
+    shared->settings = *(const struct limiter_settings *)settings;
+    return lock_init(&shared->lock, segment);
+}
+
+static int create(const char *name, const shmq_limiter_config *config)
+{
+    shmq_limiter_config c = SHMQ_LIMITER_CONFIG_INIT;
+    int rc = options_import(&c, sizeof c, config);
+    if (rc != SHMQ_OK)
+        return rc;
+    struct limiter_settings settings = {
+        .slots = c.slots,
+        .rate = c.rate,
+        .burst = c.burst || c.slots ? c.burst : 1,
+        .flags = c.flags,
+        .max_participants = c.max_participants ? c.max_participants : PARTICIPANTS_DEFAULT,
+    };
+    rc = check_settings(&settings);
+    if (rc != SHMQ_OK)
+        return rc;
+    uint32_t flags = c.flags & SHMQ_CONTAINERS ? SEGMENT_CONTAINERS : 0;
+    struct segment_plan plan = {bytes_for(&settings), flags, c.mode, c.group, fill, &settings};
+    return segment_create(&limiter_kind, name, &plan);
+}
+
+int shmq_limiter_create(const char *name, const shmq_limiter_config *config)
+{
+    return error_context(create(name, config), "create limiter", name);
+}
+
+static int adopt_settings(shmq_limiter *l)
+{
+    l->shared = (struct limiter_shared *)l->segment.header;
+    struct limiter_settings s = {0};
+    if (l->segment.bytes >= sizeof *l->shared)
+        s = l->shared->settings;
+    if (check_settings(&s) != SHMQ_OK || bytes_for(&s) != l->segment.bytes ||
+        l->segment.containers != !!(s.flags & SHMQ_CONTAINERS))
+        return error_set(SHMQ_ECORRUPT, "it is damaged: its settings make no sense");
+    struct stat file;
+    if (fstat(l->segment.fd, &file) != 0)
+        return error_from_errno("examining its file");
+    l->config = (shmq_limiter_config){
+        .struct_size = sizeof l->config,
+        .flags = s.flags,
+        .slots = s.slots,
+        .rate = s.rate,
+        .burst = s.burst,
+        .mode = file.st_mode & 0777,
+        .group = file.st_gid,
+        .max_participants = s.max_participants,
+    };
+    return SHMQ_OK;
+}
+
+int limiter_map(const char *name, enum segment_access access, shmq_limiter *l)
+{
+    *l = (shmq_limiter){0};
+    int rc = segment_open(&limiter_kind, name, access, &l->segment);
+    if (rc != SHMQ_OK)
+        return rc;
+    strlcpy(l->name, name, sizeof l->name);
+    rc = adopt_settings(l);
+    if (rc != SHMQ_OK)
+        segment_close(&l->segment);
+    return rc;
+}
+
+int limiter_removed_error(void)
+{
+    return error_set(SHMQ_EFAILED, "it was removed");
+}
+
+void limiter_patrol(const shmq_limiter *l)
+{
+    FOR_EACH_SEAT (seat, l) {
+        uint64_t serial = load_acquire(&seat->serial);
+        /* COMMIT. A serial is never used again, so this cannot free a newcomer's seat. */
+        if (serial && !presence_alive(&l->segment, serial) &&
+            atomic_compare_exchange_strong(&seat->serial, &serial, 0)) {
+            atomic_fetch_add(&l->shared->crashes, 1);
+            limiter_wake_first(l);
+        }
+    }
+}
+
+static int lock_patiently(const shmq_limiter *l, const shmq_cancel *cancel)
+{
+    struct deadline deadline = {.timeout_ns = LOCK_PATIENCE_NS, .cancel = cancel};
+    int rc = lock_acquire(&l->shared->lock, &l->segment, &deadline);
+    return rc == SHMQ_ETIMEDOUT ? SHMQ_EBUSY : rc;
+}
+
+/* Under the lock. */
+static int take_seat(shmq_limiter *l)
+{
+    struct limiter_shared *shared = l->shared;
+    if (load_relaxed(&shared->removed))
+        return limiter_removed_error();
+    struct seat *seat = shared->seats;
+    struct seat *end = seats_end(l);
+    while (seat < end && load_acquire(&seat->serial))
+        seat++;
+    uint32_t index = (uint32_t)(seat - shared->seats);
+    if (index == l->config.max_participants)
+        return error_set(SHMQ_EBUSY,
+                         "it has its most participants (max-participants is %" PRIu32 ")", index);
+
+    store_relaxed(&seat->held, 0);
+    store_relaxed(&seat->wanted, 0);
+    store_relaxed(&seat->pid, getpid());
+    strlcpy(seat->command, getprogname(), sizeof seat->command);
+    if (seat == end)
+        store_release(&shared->seats_used, index + 1);
+    store_release(&seat->serial, l->segment.serial); /* COMMIT */
+    l->seat = seat;
+    return SHMQ_OK;
+}
+
+static int join(shmq_limiter *l, const shmq_cancel *cancel)
+{
+    if (seats_end(l) == l->shared->seats + l->config.max_participants)
+        limiter_patrol(l);
+    int rc = lock_patiently(l, cancel);
+    if (rc != SHMQ_OK)
+        return rc;
+    rc = take_seat(l);
+    lock_release(&l->shared->lock, &l->segment);
+    return rc;
+}
+
+static int find(const char *name, const shmq_limiter_options *o, shmq_limiter *l)
+{
+    struct deadline deadline = {.timeout_ns = o->wait_ns, .cancel = o->cancel};
+    int rc = shmq_cancel_fired(o->cancel) ? cancel_error() : SHMQ_OK;
+    while (rc == SHMQ_OK || rc == SHMQ_EEXIST) {
+        rc = limiter_map(name, SEGMENT_WRITE, l);
+        if (rc != SHMQ_ENOENT)
+            break;
+        rc = o->create ? create(name, o->create) : segment_await(&limiter_kind, &deadline);
+    }
+    return rc;
+}
+
+static int attach(const char *name, const shmq_limiter_options *options, shmq_limiter *l)
+{
+    shmq_limiter_options o = SHMQ_LIMITER_OPTIONS_INIT;
+    int rc = options_import(&o, sizeof o, options);
+    if (rc == SHMQ_OK)
+        rc = find(name, &o, l);
+    if (rc != SHMQ_OK)
+        return rc;
+    rc = join(l, o.cancel);
+    if (rc == SHMQ_OK)
+        l->cancel = cancel_retain(o.cancel);
+    else
+        segment_close(&l->segment);
+    return rc;
+}
+
+int shmq_limiter_open(const char *name, const shmq_limiter_options *options, shmq_limiter **out)
+{
+    shmq_limiter *l = malloc(sizeof *l);
+    int rc = !out ? error_set(SHMQ_EINVAL, "out is NULL")
+             : !l ? error_from_errno("making a handle")
+                  : attach(name, options, l);
+    if (rc == SHMQ_OK && out)
+        *out = l;
+    else
+        free(l);
+    return error_context(rc, "open limiter", name);
+}
+
+const shmq_limiter_config *shmq_limiter_settings(const shmq_limiter *l)
+{
+    return l ? &l->config : NULL;
+}
+
+void shmq_limiter_close(shmq_limiter *l)
+{
+    if (!l)
+        return;
+    if (!presence_forked(&l->segment)) {
+        store_release(&l->seat->serial, 0); /* COMMIT: what it held is free */
+        limiter_wake_first(l);
+    }
+    segment_close(&l->segment);
+    shmq_cancel_destroy(l->cancel);
+    free(l);
+}
+
+static int unlink_and_stop(const shmq_limiter *l)
+{
+    /* The name goes first: lacking the right to unlink it must not cost the limiter its life. */
+    int rc = segment_unlink(&limiter_kind, l->name);
+    if (rc != SHMQ_OK)
+        return rc;
+    atomic_store(&l->shared->removed, 1);
+    cpu_fence();
+    FOR_EACH_SEAT (seat, l)
+        cond_signal(&seat->turn);
+    return SHMQ_OK;
+}
+
+/* The lock keeps anybody from taking a seat between the check and the removal. */
+static int remove_if_unused(const shmq_limiter *l)
+{
+    limiter_patrol(l);
+    int rc = lock_patiently(l, NULL);
+    if (rc != SHMQ_OK)
+        return rc;
+    unsigned attached = 0;
+    FOR_EACH_SEAT (seat, l)
+        attached += load_acquire(&seat->serial) != 0;
+    rc = attached ? error_set(SHMQ_EBUSY, "%u process%s attached", attached,
+                              attached == 1 ? " is" : "es are")
+                  : unlink_and_stop(l);
+    lock_release(&l->shared->lock, &l->segment);
+    return rc;
+}
+
+static int remove_limiter(const char *name, unsigned flags)
+{
+    if (flags & ~(unsigned)SHMQ_REMOVE_FORCE)
+        return error_set(SHMQ_EINVAL, "flags %#x are not all known", flags);
+    shmq_limiter l;
+    int rc = limiter_map(name, SEGMENT_WRITE, &l);
+    if (rc != SHMQ_OK)
+        return flags ? segment_unlink(&limiter_kind, name) : rc;
+    rc = flags ? unlink_and_stop(&l) : remove_if_unused(&l);
+    segment_close(&l.segment);
+    return rc;
+}
+
+int shmq_limiter_remove(const char *name, unsigned flags)
+{
+    return error_context(remove_limiter(name, flags), "remove limiter", name);
+}
+
+int shmq_limiter_list(int (*visit)(void *context, const char *name), void *context)
+{
+    return segment_list(&limiter_kind, visit, context);
+}
