@@ -34,7 +34,8 @@ static void sleep_on_one(struct cond_ticket ticket, int64_t until_ns)
             FUTEX_BITSET_MATCH_ANY);
 }
 
-/* False if the kernel, or a seccomp filter, does not offer the call. */
+/* False if the kernel lacks the call or a seccomp filter refuses it, which may be with any errno.
+ */
 static bool sleep_on_many(const struct cond_ticket *tickets, size_t count, int64_t until_ns,
                           const shmq_cancel *cancel)
 {
@@ -51,7 +52,7 @@ static bool sleep_on_many(const struct cond_ticket *tickets, size_t count, int64
     }
     struct timespec until = clock_timespec(until_ns);
     return syscall(WAITV_SYSCALL, entries, count, 0, &until, CLOCK_MONOTONIC) >= 0 ||
-           (errno != ENOSYS && errno != EPERM);
+           errno == EAGAIN || errno == ETIMEDOUT || errno == EINTR;
 }
 
 void cond_sleep(const struct cond_ticket *tickets, size_t count, int64_t until_ns,
