@@ -20,9 +20,10 @@ struct member {
     shmq_role role;
     shmq_cancel *cancel;
     struct pace pace;
-    uint64_t selected;         /* higher for the handle that a select chose more lately */
-    struct pollable *pollable; /* or NULL */
-    _Atomic bool stranded;     /* the name is gone, and so is everybody who could end a wait */
+    uint64_t selected;            /* higher for the handle that a select chose more lately */
+    struct pollable *pollable;    /* or NULL */
+    _Atomic bool stranded;        /* the name is gone, and so is everybody who could end a wait */
+    _Atomic int64_t next_look_ns; /* when a sleeper next asks whether that is so */
 };
 
 struct attachment {

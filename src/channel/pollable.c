@@ -66,10 +66,7 @@ static void *watch(void *argument)
         tickets[0] = parked.ticket; /* first, for kernels that can sleep on only one */
         int64_t slice_end_ns = wait_slice_end(&m->ch, clock_now_ns());
         cond_sleep(tickets, 2, MIN(slice_end_ns, parked.due_ns), m->cancel);
-        if (clock_now_ns() >= slice_end_ns)
-            wait_after_slice(m, parked.why);
-        else
-            patrol_if_due(&m->ch, clock_coarse_ns());
+        wait_after_sleep(m, parked.why, clock_now_ns());
     }
 }
 

@@ -113,11 +113,10 @@ static void sleep_on_all(const struct selection *s, const struct deadline *deadl
     }
     cond_sleep(tickets, count, MIN(MIN(slice_end_ns, s->due_ns), deadline->at_ns),
                deadline->cancel);
-    if (clock_now_ns() < slice_end_ns)
-        return;
+    now_ns = clock_now_ns();
     for (size_t i = 0; i < s->count; i++)
         if (member_of(&s->cases[i]))
-            wait_after_slice(member_of(&s->cases[i]), s->blockers[i].why);
+            wait_after_sleep(member_of(&s->cases[i]), s->blockers[i].why, now_ns);
 }
 
 static int select_ready(struct selection *s, size_t *ready, struct deadline *deadline)

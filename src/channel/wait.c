@@ -75,9 +75,13 @@ static bool has_company(const struct member *m, shmq_waiting why)
     return false;
 }
 
-void wait_after_slice(struct member *m, shmq_waiting why)
+void wait_after_sleep(struct member *m, shmq_waiting why, int64_t now_ns)
 {
     patrol_if_due(&m->ch, clock_coarse_ns());
+    /* By the clock, since signals or an old kernel may cut every sleep short of a slice. */
+    if (now_ns < load_relaxed(&m->next_look_ns))
+        return;
+    store_relaxed(&m->next_look_ns, wait_slice_end(&m->ch, now_ns));
     /* In this order: with the name gone, nobody new can come. */
     if (segment_unlinked(&m->ch.segment) && !has_company(m, why))
         atomic_store(&m->stranded, true);
@@ -150,10 +154,7 @@ static void sleep_once(struct member *m, struct wait *wait, struct cond *cond, i
     wait->slept_on = cond;
     wait->ticket = cond_arm(cond, role_in(m, wait));
     learn(m, wait, now_ns);
-    if (now_ns >= slice_end_ns)
-        wait_after_slice(m, wait->blocker.why);
-    else
-        patrol_if_due(&m->ch, clock_coarse_ns());
+    wait_after_sleep(m, wait->blocker.why, now_ns);
     wait->now_ns = clock_coarse_ns();
 }
 

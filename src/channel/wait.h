@@ -100,7 +100,7 @@ void wait_announce(struct member *m, shmq_waiting why);
 /* When a sleep that starts now must end, at the latest. */
 int64_t wait_slice_end(const struct channel *ch, int64_t now_ns);
 
-/* What a sleeper owes the channel after a whole slice. Safe from a descriptor's thread. */
-void wait_after_slice(struct member *m, shmq_waiting why);
+/* What a sleeper owes the channel each time it wakes. Safe from a descriptor's thread. */
+void wait_after_sleep(struct member *m, shmq_waiting why, int64_t now_ns);
 
 #endif
