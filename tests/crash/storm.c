@@ -7,7 +7,10 @@
 
 #include <bsd/stdlib.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/time.h>
+#include <unistd.h>
 
 enum {
     WRITERS = 3,
@@ -17,8 +20,8 @@ enum {
     MEMORY = 2 * MAX_SIZE,
     CAPACITY = 64,
     SPARE_SLOTS = 32,
-    TICKETS_PER_KILL = 2000, /* bounds the ledger: writers that get this far ahead wait */
-    UNAIDED_EVERY = 250,     /* kills, the survivors must recover with no newcomer's help */
+    TICKETS_AHEAD = 500, /* writers this far past the killer's latest look wait for it */
+    UNAIDED_EVERY = 250, /* kills, the survivors must recover with no newcomer's help */
 };
 
 #ifdef __SANITIZE_ADDRESS__
@@ -32,6 +35,8 @@ struct worker {
     life_id life;
     pid_t pid;
     _Atomic bool attached;
+    _Atomic bool asked_to_freeze;
+    _Atomic bool frozen;
 };
 
 static struct {
@@ -39,14 +44,15 @@ static struct {
     uint64_t seed;
     pid_t (*start)(child_body *, const void *);
     struct worker workers[WORKERS];
-    _Atomic int last_busy;
-    _Atomic uint64_t kills;
+    _Atomic uint64_t ticket_limit;
     _Atomic bool writers_stop;
     _Atomic bool readers_stop;
+    uint64_t kills;
     uint64_t reader_kills;
     uint64_t attached_kills;
 } * storm;
 
+static struct worker *self; /* in a worker's process */
 static unsigned short dice[3];
 
 static void seed_dice(life_id life)
@@ -69,13 +75,33 @@ static size_t size_for(uint64_t ticket)
     return (hash >> 6) % (limit + 1);
 }
 
-static void send_batch(shmq_writer *w, life_id life)
+static void freeze(int signal_number)
+{
+    self->frozen = true;
+    for (;;)
+        pause();
+}
+
+/*
+ * With more workers than cores, a kill from outside mostly finds its victim asleep. A timer that a
+ * busy worker sets interrupts it at an arbitrary instruction, where it then waits for the kill.
+ */
+static void freeze_soon_if_asked(void)
+{
+    if (!self->asked_to_freeze)
+        return;
+    self->asked_to_freeze = false;
+    signal(SIGALRM, freeze);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 8 + roll(30)}, NULL);
+}
+
+static void send_batch(shmq_writer *w)
 {
     static char data[MAX_BATCH][MAX_SIZE];
     shmq_item items[MAX_BATCH];
     size_t count = 1 + roll(MAX_BATCH);
     for (size_t i = 0; i < count; i++) {
-        uint64_t ticket = ledger_offer(life);
+        uint64_t ticket = ledger_offer(self->life);
         items[i] = (shmq_item){.data = data[i], .size = size_for(ticket), .tag = ticket};
         fill_pattern(data[i], items[i].size, ticket);
     }
@@ -84,16 +110,16 @@ static void send_batch(shmq_writer *w, life_id life)
         ledger_sent(items[i].tag, items[i].id);
 }
 
-static void send_one(shmq_writer *w, life_id life)
+static void send_one(shmq_writer *w)
 {
-    uint64_t ticket = ledger_offer(life);
+    uint64_t ticket = ledger_offer(self->life);
     assert_ok(send_pattern(w, size_for(ticket), ticket, SHMQ_FOREVER));
     ledger_sent(ticket, 0);
 }
 
-static void send_in_place(shmq_writer *w, life_id life)
+static void send_in_place(shmq_writer *w)
 {
-    uint64_t ticket = ledger_offer(life);
+    uint64_t ticket = ledger_offer(self->life);
     size_t size = size_for(ticket);
     shmq_buffer buffer;
     assert_ok(shmq_reserve(w, size, &buffer, SHMQ_FOREVER));
@@ -106,15 +132,15 @@ static void send_in_place(shmq_writer *w, life_id life)
     ledger_sent(ticket, buffer.id);
 }
 
-static void write_messages(struct worker *self)
+static void write_messages(void)
 {
-    static void (*const ways[])(shmq_writer *, life_id) = {send_one, send_batch, send_in_place};
+    static void (*const ways[])(shmq_writer *) = {send_one, send_batch, send_in_place};
     shmq_writer *w = open_writer(storm->name);
     self->attached = true;
     while (!storm->writers_stop) {
-        WAIT_UNTIL(ledger_tickets() < (storm->kills + 1) * TICKETS_PER_KILL || storm->writers_stop);
-        storm->last_busy = self->index;
-        ways[roll(COUNT_OF(ways))](w, self->life);
+        WAIT_UNTIL(ledger_tickets() < storm->ticket_limit || storm->writers_stop);
+        freeze_soon_if_asked();
+        ways[roll(COUNT_OF(ways))](w);
     }
     close_writer(w);
 }
@@ -137,7 +163,7 @@ static void settle(shmq_reader *r, const shmq_msg *msgs, size_t count)
         ledger_acked(&msgs[i]);
 }
 
-static void read_messages(struct worker *self)
+static void read_messages(void)
 {
     shmq_reader *r = open_reader(storm->name);
     self->attached = true;
@@ -151,7 +177,7 @@ static void read_messages(struct worker *self)
         if (rc == SHMQ_ETIMEDOUT)
             continue;
         assert_ok(rc);
-        storm->last_busy = self->index;
+        freeze_soon_if_asked();
         for (size_t i = 0; i < count; i++) {
             ledger_received(self->life, &msgs[i]);
             assert_whole(&msgs[i]);
@@ -167,12 +193,12 @@ static void read_messages(struct worker *self)
 
 static void work(const void *argument)
 {
-    struct worker *self = (struct worker *)argument;
+    self = (struct worker *)argument;
     seed_dice(self->life);
     if (self->index < WRITERS)
-        write_messages(self);
+        write_messages();
     else
-        read_messages(self);
+        read_messages();
 }
 
 static void start_worker(int index)
@@ -192,12 +218,23 @@ static bool no_crash_is_unrecovered(void)
     return true;
 }
 
+/* Keeps the writers supplied with tickets, so it belongs in every wait that needs traffic. */
+static bool has_traffic_since(uint64_t acks)
+{
+    storm->ticket_limit = ledger_tickets() + TICKETS_AHEAD;
+    return ledger_acks() > acks;
+}
+
 static void kill_one(void)
 {
-    sleep_ns(roll(200000));
-    /* A worker picked at random is mostly asleep. The last busy one is mostly inside a call. */
-    int index = roll(2) ? (int)roll(WORKERS) : storm->last_busy;
+    int index = (int)roll(WORKERS);
     struct worker *victim = &storm->workers[index];
+    if (roll(4) == 0) {
+        sleep_ns(roll(200000));
+    } else {
+        victim->asked_to_freeze = true;
+        WAIT_UNTIL(has_traffic_since(UINT64_MAX) || victim->frozen);
+    }
     ledger_doom(victim->life);
     child_kill(victim->pid);
     storm->reader_kills += index >= WRITERS;
@@ -205,9 +242,9 @@ static void kill_one(void)
 
     uint64_t acks = ledger_acks();
     if (++storm->kills % UNAIDED_EVERY == 0)
-        WAIT_UNTIL(no_crash_is_unrecovered() && ledger_acks() > acks);
+        WAIT_UNTIL(has_traffic_since(acks) && no_crash_is_unrecovered());
     start_worker(index);
-    WAIT_UNTIL(ledger_acks() > acks);
+    WAIT_UNTIL(has_traffic_since(acks));
 }
 
 static bool is_empty(const shmq_status *status)
@@ -233,7 +270,7 @@ static void assert_totals_add_up(void)
     struct ledger_totals totals = ledger_audit();
     const shmq_status *status = status_of(storm->name);
     print_message("%" PRIu64 " kills, %" PRIu64 " messages, %" PRIu64 " redeliveries\n",
-                  (uint64_t)storm->kills, totals.delivered, totals.redelivered);
+                  storm->kills, totals.delivered, totals.redelivered);
     assert_true(is_empty(status));
     assert_int_equal(status->sent, totals.delivered);
     assert_int_equal(status->acked, totals.delivered);
@@ -266,7 +303,7 @@ static void run_storm(uint32_t flags, pid_t (*start)(child_body *, const void *)
                                      .max_deliveries = 0, .max_participants = 2 * WORKERS));
     print_message("SHMQ_STORM_SEED=%" PRIu64 "\n", storm->seed);
     seed_dice(0);
-    ledger_open(kills + WORKERS, (kills + 2) * TICKETS_PER_KILL);
+    ledger_open(kills + WORKERS, (kills + 1000) * 16 * TICKETS_AHEAD);
 
     for (int i = 0; i < WORKERS; i++)
         start_worker(i);
