@@ -16,16 +16,9 @@ static const struct verb bench_program = {
     .name = "bench", .summary = "measure this machine's figures beside shmq's peers"};
 
 static const struct verb *const verbs[] = {
-    &create_verb,
-    &send_verb,
-    &recv_verb,
-    &complete_verb,
-    &stat_verb,
-    &drain_verb,
-    &rm_verb,
-    &bridge_program,
-    &bench_program,
-    NULL,
+    /* In the order of --help. */
+    &create_verb, &send_verb, &recv_verb,      &complete_verb, &stat_verb,
+    &drain_verb,  &rm_verb,   &bridge_program, &bench_program, NULL,
 };
 
 static const struct verb *find_verb(const char *name)

@@ -1,7 +1,6 @@
 """shmq-recv: whatever befalls its stdout, each message is either written whole or still there."""
 import fcntl
 import os
-import resource
 import signal
 import struct
 import termios
@@ -60,8 +59,7 @@ def test_an_unwritable_stdout_loses_nothing(run, loaded, redirection):
 @pytest.mark.parametrize("room", [12300, 12350, 12399])
 def test_a_disk_that_fills_acks_exactly_the_whole_records(run, loaded, tmp_path, room):
     with open(tmp_path / "out", "wb") as out:
-        said = run("shmq-recv", loaded, stdout=out, code=1,
-                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))).stderr
+        said = run("prlimit", f"--fsize={room}", "shmq-recv", loaded, stdout=out, code=1).stderr
     assert (b"cut short" in said) == (room % 100 != 0)
     assert whole_lines((tmp_path / "out").read_bytes()) + run("shmq-recv", loaded).stdout == ALL
 
@@ -114,10 +112,10 @@ def test_a_stalled_stdout_holds_no_lease_that_could_expire(run, spawn, name, wai
 
 
 def test_a_lease_is_renewed_while_a_large_message_trickles_out(run, spawn, name, stat):
-    run("shmq-send", name, "--create", "--lease", "1s", "--complete", input=b"x" * (1 << 20))
+    run("shmq-send", name, "--create", "--lease", "2s", "--complete", input=b"x" * (1 << 20))
     reader = spawn("shmq-recv", name)
     seen = os.read(reader.stdout.fileno(), 4096)
-    deadline = time.monotonic() + 1.3
+    deadline = time.monotonic() + 2.3
     while time.monotonic() < deadline:
         seen += os.read(reader.stdout.fileno(), 4096)
         run("shmq-recv", name, "--timeout", "20ms", code=3)

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+SLOT_HEADER_BYTES = 64
 NASTY = b'\x1b[2J"\\\n\xff\xc2\x9b caf\xc3\xa9\xe2\x82'
 
 
@@ -18,7 +19,8 @@ def follow(run, name, tmp_path):
 
     def paste(words):
         advice = run("shmq-stat", name).stdout.decode().split("Problems:")[1].splitlines()
-        run("sh", "-c", next(line for line in advice if words in line and "#" in line), cwd=tmp_path)
+        command = next(line for line in advice if words in line and "#" in line)
+        run("sh", "-c", command, cwd=tmp_path)
 
     return paste
 
@@ -119,3 +121,34 @@ def test_users_bytes_stay_data(run, name, dead_letter, locale):
     assert bytes.fromhex(message["preview_hex"]) == b"\0" + NASTY
     assert status["error"] == message["reason"] == message["preview"][1:]
     assert message["reason"].startswith('\x1b[2J"\\\n\ufffd\x9b café\ufffd')
+
+
+def test_long_waits_are_pointed_out(run, name, hold):
+    an_hour_later = ["unshare", "--time", "--fork", "--monotonic", 3600]
+    if run(*an_hour_later, "true", code=None).returncode != 0:
+        pytest.skip("may not make a time namespace")
+    run("shmq-send", name, "--create", "a", "b")
+    holder = hold(name, "lease", 1)
+    text = run(*an_hour_later, "shmq-stat", name).stdout.decode()
+    assert "may be stuck" in text and f"--requeue --pid {holder.pid}" in text
+    assert "the oldest message has waited 1h00m" in text
+
+
+def test_a_writer_with_no_slot(run, spawn, name, hold, wait_until_waiting):
+    run("shmq-send", name, "--create", "--capacity", 2, "--spare-slots", 1, "a", "b")
+    hold(name, "lease", 2)
+    spawn("shmq", "send", name, "c", "d")
+    wait_until_waiting(name, "slot")
+    text = run("shmq-stat", name).stdout.decode()
+    assert "all 3 slots are taken, 2 by leases" in text and " shmq-send " in text
+
+
+def test_damage_is_shown_and_the_rest_can_be_saved(run, name, stat, follow, tmp_path):
+    run("shmq-send", name, "--create", "intact", "victim")
+    with open(f"/dev/shm/shmq.{name}", "r+b") as file:
+        file.seek(file.read().index(b"victim") - SLOT_HEADER_BYTES)
+        file.write(b"\xff" * SLOT_HEADER_BYTES)
+    assert "damaged" in kinds(stat(name))
+    run("shmq-stat", name, "--check", code=1)
+    follow("--all")
+    assert (tmp_path / f"{name}.saved").read_text() == "intact\n" and kinds(stat(name)) == []

@@ -40,6 +40,7 @@ def test_every_spelling_of_a_verb_gives_help_with_an_example(run, verb):
     ("create NAME --full drop-write --capacity 0", "capacity"),
     ("create NAME --containers=yes", "takes no value"),
     ("send NAME --capacity 5", "needs --create"),
+    ("send NAME --create --wait 5s", "--wait=5s"),
     ("send NAME --file a b", "cannot be used together"),
     ("send NAME --file a --file b", "one file"),
     ("recv NAME --format csv", "line|nul|len32"),

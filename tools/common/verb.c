@@ -2,6 +2,8 @@
 #include "common/verb.h"
 
 #include <assert.h>
+#include <bsd/stdlib.h>
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -12,6 +14,7 @@
 #include <unistd.h>
 
 #include "common/messages.h"
+#include "common/values.h"
 
 enum {
     OPTIONS_MAX = 64
@@ -114,9 +117,23 @@ static int refuse_option(int code, const char *word)
     return usage_error("unknown or ambiguous option \"%s\"", word);
 }
 
-static int apply_option(int index)
+/* In "--wait 5s" the time is an operand, and could be sent as a message without a word said. */
+static bool has_strayed_value(const struct verb_option *option, const char *next)
+{
+    int64_t ns;
+
+    return optarg == NULL && option->value != NULL && next != NULL && parse_time(next, &ns) &&
+           isalpha((unsigned char)next[strlen(next) - 1]);
+}
+
+static int apply_option(int index, const char *next)
 {
     const struct verb_option *option = table.options[index];
+
+    if (has_strayed_value(option, next))
+        return usage_error("write --%s=%s, or put -- before \"%s\" if it is not the time",
+                           option->name, next, next);
+
     const char *expected = option->set(option, optarg);
 
     table.given[index] = true;
@@ -149,7 +166,8 @@ static int parse(const struct verb *verb, int argc, char **argv, struct operands
         } else {
             int index = index_of(code);
 
-            status = index < 0 ? refuse_option(code, argv[word]) : apply_option(index);
+            status =
+                index < 0 ? refuse_option(code, argv[word]) : apply_option(index, argv[optind]);
         }
     }
     operands->before_dashes = operands->count;
@@ -185,6 +203,7 @@ int verb_main(const struct verb *verb, int argc, char **argv)
 
     snprintf(name, sizeof name, "shmq-%s", verb->name);
     program_name = name;
+    setprogname(name); /* so that shmq-stat shows the verb, however it was called */
     occupy_closed_descriptors();
     setlocale(LC_CTYPE, "");
     build_table(verb);

@@ -1,0 +1,42 @@
+# Prometheus alert rules for "shmq-stat --prometheus". Fit the limits to your own jobs.
+groups:
+  - name: shmq
+    rules:
+      - alert: ShmqChannelBroken
+        expr: shmq_up == 0 or shmq_state{state="failed"} == 1 or shmq_damaged_slots > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.channel }} is missing, unreadable, failed or damaged"
+      - alert: ShmqNoReaders
+        expr: shmq_queued_messages > 0 and ignoring(role) shmq_participants{role="reader"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.channel }} has messages and no reader"
+      - alert: ShmqBackedUp
+        expr: shmq_oldest_queued_seconds > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A message in {{ $labels.channel }} has waited {{ $value | humanizeDuration }}"
+      - alert: ShmqReaderStuck
+        expr: shmq_oldest_lease_seconds > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "A message of {{ $labels.channel }} has been held {{ $value | humanizeDuration }}"
+      - alert: ShmqDeadLetters
+        expr: shmq_dead_messages > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.channel }} has {{ $value }} dead letters"
+      - alert: ShmqCrashes
+        expr: increase(shmq_crashes_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A process on {{ $labels.channel }} crashed"
+      - alert: ShmqDropping
+        expr: increase(shmq_dropped_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.channel }} is full and dropping messages"

@@ -1,0 +1,118 @@
+"""shmq-stat --check, --prometheus and --watch, and the example alert rules."""
+import fcntl
+import json
+import os
+import pathlib
+import re
+import shutil
+import signal
+import struct
+import termios
+
+import pytest
+
+DOCS = pathlib.Path(__file__).parents[2] / "docs"
+ALERTS = DOCS / "examples/alerts.yml"
+
+needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is missing")
+
+
+@pytest.fixture
+def troubled(run, name, dead_letter, crash):
+    """One dead letter, two messages queued, and one that a crashed reader holds."""
+    run("shmq-create", name, "--capacity", 4)
+    dead_letter(name, "poison")
+    run("shmq-send", name, "a", "b", "c")
+    crash(name, "lease", 1)
+    return name
+
+
+def samples(run, *names):
+    lines = run("shmq-stat", "--prometheus", *names).stdout.decode().splitlines()
+    return dict(line.split() for line in lines if not line.startswith("#"))
+
+
+def test_check_is_silent_up_to_its_limits(run, troubled):
+    result = run("shmq-stat", troubled, "--check", "--max-queued=2", "--max-dead=1", "--max-age=1h")
+    assert result.stdout + result.stderr == b""
+
+
+@pytest.mark.parametrize("limit", ["--max-queued 1", "--max-dead 0", "--max-age 1ms"])
+def test_check_names_the_limit_that_is_breached(run, troubled, stat, wait_for, limit):
+    wait_for(lambda: stat(troubled)["oldest_queued_seconds"] > 0.001)
+    assert limit.encode() in run("shmq-stat", troubled, "--check", *limit.split(), code=1).stderr
+
+
+def test_check_fails_on_a_missing_or_failed_channel(run, name):
+    run("shmq-stat", name, "--check", code=1)
+    run("shmq-create", name)
+    run("shmq-complete", name, "--error", "oops")
+    assert b"oops" in run("shmq-stat", name, "--check", code=1).stderr
+
+
+def test_metrics_give_the_channels_figures(run, troubled, new_name):
+    missing = new_name()
+    found = samples(run, missing, troubled)
+    expected = dict(up=1, queued_messages=2, leased_messages=1, dead_messages=1, sent_total=4,
+                    orphaned_messages=1, crashes_total=1, crashed_participants=1, acked_total=0)
+    for metric, value in expected.items():
+        assert found[f'shmq_{metric}{{channel="{troubled}"}}'] == str(value)
+    assert found[f'shmq_up{{channel="{missing}"}}'] == "0"
+
+
+def test_the_manual_and_the_rules_name_the_real_metrics(run, troubled):
+    real = {sample.split("{")[0] for sample in samples(run, troubled)}
+    assert set(re.findall(r"shmq_\w+", (DOCS / "monitoring.md").read_text())) == real
+    assert set(re.findall(r"shmq_\w+", ALERTS.read_text())) <= real
+
+
+@needs_promtool
+def test_promtool_accepts_the_metrics(run, troubled, new_name):
+    other = new_name()
+    run("shmq-create", other)
+    metrics = run("shmq-stat", "--prometheus", new_name(), troubled, other, troubled).stdout
+    run("promtool", "check", "metrics", input=metrics)
+
+
+@needs_promtool
+def test_the_rules_fire_on_real_metrics(run, troubled, tmp_path):
+    series = [dict(series=key, values=f"{value}+0x5")
+              for key, value in samples(run, troubled).items()]
+    firing = [dict(labels=f'{{alertname="{alert}"}}', value=1)
+              for alert in ["ShmqNoReaders", "ShmqDeadLetters"]]
+    query = dict(expr='count by (alertname) (ALERTS{alertstate="firing"})', eval_time="5m",
+                 exp_samples=firing)
+    test = dict(interval="1m", input_series=series, promql_expr_test=[query])
+    (tmp_path / "test.yml").write_text(json.dumps(dict(rule_files=[str(ALERTS)], tests=[test])))
+    run("promtool", "test", "rules", tmp_path / "test.yml")
+
+
+def test_watch_into_a_pipe_is_plain_and_shows_rates(run, spawn, name, wait_for):
+    run("shmq-create", name, "--capacity", 2)
+    watcher = spawn("shmq-stat", name, "--watch=20ms")
+    wait_for(lambda: watcher.stdout.readline().startswith(name.encode()))
+    run("shmq-send", name, "a")
+    row = wait_for(lambda: re.match(rb"\S+ +open +\[#{5}\.{5}\] +1 +0 +0 +(\S+) +0 ",
+                                    watcher.stdout.readline()))
+    assert float(row[1]) > 0
+    watcher.stdout.close()
+    assert watcher.wait(60) == 141
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+@pytest.mark.parametrize("rows, columns", [(24, 100), (5, 40), (2, 10)])
+def test_watch_fits_its_terminal(spawn, troubled, rows, columns, no_color):
+    screen, terminal = os.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+    watcher = spawn("env", "TERM=xterm", f"NO_COLOR={no_color}", "shmq-stat", troubled,
+                    "--watch=1h", stdout=terminal)
+    os.close(terminal)
+    frame = b""
+    while not frame.endswith(b"\x1b[J"):
+        frame += os.read(screen, 4096)
+    watcher.send_signal(signal.SIGINT)
+    assert watcher.wait(60) == 130
+    os.close(screen)
+    lines = re.sub(rb"\x1b\[[0-9;]*[A-Za-z]", b"", frame).splitlines()
+    assert 0 < len(lines) < rows and max(map(len, lines)) <= columns
+    assert (b"\x1b[1;31m" in frame) == (no_color == "" and rows > 2)
