@@ -68,7 +68,7 @@ struct row {
     _Atomic int32_t pid;
     uint32_t unused;
     char command[COMMAND_BYTES];
-    alignas(CACHE_LINE) _Atomic uint32_t holding; /* never fewer than its leases or reservations */
+    alignas(CACHE_LINE) _Atomic uint32_t holding; /* its marks, roughly; never 0 with any */
     _Atomic uint32_t waiting;                     /* a shmq_waiting */
     _Atomic uint32_t offer;                       /* at capacity 0, the slot it last offered */
 };

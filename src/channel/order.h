@@ -9,6 +9,8 @@
 
 #include "channel/channel.h"
 
+#define ENTRIES_PER_LINE (CACHE_LINE / sizeof(uint64_t))
+
 static inline _Atomic uint64_t *order_entry(const struct channel *ch, uint64_t position)
 {
     return &ch->ring[position & ch->ring_mask];
@@ -17,6 +19,11 @@ static inline _Atomic uint64_t *order_entry(const struct channel *ch, uint64_t p
 static inline bool entry_is_for(uint64_t entry, uint64_t position)
 {
     return entry >> 32 == (uint32_t)position;
+}
+
+static inline bool order_filled(const struct channel *ch, uint64_t position)
+{
+    return entry_is_for(load_acquire(order_entry(ch, position)), position);
 }
 
 static inline uint32_t entry_slot(uint64_t entry)

@@ -1,6 +1,7 @@
 /* A reader's handle: opening, receiving and closing. settle.c ends the leases that start here. */
 #include "channel/reader.h"
 
+#include "channel/fresh.h"
 #include "channel/pollable.h"
 #include "channel/ready.h"
 #include "channel/retry.h"
@@ -8,10 +9,6 @@
 #include "os/options.h"
 
 #include <stdlib.h>
-
-enum {
-    READ_AHEAD = 8, /* how many messages ahead a reader asks for cache lines */
-};
 
 static int open_reader(const char *name, const shmq_reader_options *given, shmq_reader **out)
 {
@@ -64,7 +61,7 @@ void shmq_reader_close(shmq_reader *r)
 }
 
 /* Under the readers' lock, as are all the picks. They give SHMQ_OK, BLOCKED or SHMQ_ECORRUPT. */
-HOT_INLINE int pick_fresh(const struct channel *ch, struct pick *pick, struct wait *wait)
+static int pick_fresh(const struct channel *ch, struct pick *pick, struct wait *wait)
 {
     uint64_t head = load_relaxed(&ch->shared->readers.head);
     const _Atomic uint64_t *at = order_entry(ch, head);
@@ -72,20 +69,10 @@ HOT_INLINE int pick_fresh(const struct channel *ch, struct pick *pick, struct wa
     if (!entry_is_for(entry, head))
         return blocked(wait, SHMQ_WAITING_MESSAGE, at, entry);
     pick->index = entry_slot(entry);
-    if (unlikely(pick->index >= ch->slot_count))
+    if (pick->index >= ch->slot_count)
         return channel_damaged("its order ring makes no sense");
-
-    struct slot *slot = &ch->slots[pick->index];
-    cpu_prefetch_for_write(slot); /* one trip for the line, not one to read and one to write */
-    __builtin_prefetch(slot->payload);
-    entry = load_relaxed(order_entry(ch, head + READ_AHEAD));
-    if (entry_is_for(entry, head + READ_AHEAD) && entry_slot(entry) < ch->slot_count) {
-        cpu_prefetch_for_write(&ch->slots[entry_slot(entry)]);
-        __builtin_prefetch(ch->slots[entry_slot(entry)].payload);
-    }
-
-    pick->word = load_relaxed(&slot->word);
-    if (unlikely(word_state(pick->word) != SLOT_QUEUED))
+    pick->word = load_relaxed(&ch->slots[pick->index].word);
+    if (!word_is_fresh(pick->word))
         return channel_damaged("its order ring names a slot that is not queued");
     return SHMQ_OK;
 }
@@ -131,28 +118,29 @@ static int pick_any(shmq_reader *r, struct pick *pick, struct wait *wait)
 HOT_INLINE bool is_plain(const shmq_reader *r)
 {
     const struct channel *ch = &r->member.ch;
-    return !load_relaxed(&ch->shared->status.retries) && !r->on_last_try && ch->config.capacity;
+    return !load_relaxed(&ch->shared->status.retries) && !r->on_last_try;
 }
 
-/* Returns SHMQ_OK, SHMQ_ECORRUPT, or BLOCKED for an offer that was withdrawn just now. */
-HOT_INLINE int lease(shmq_reader *r, struct pick pick, shmq_msg *msg, int64_t now_ns)
+static int slot_nonsense(void)
+{
+    return channel_damaged("a queued slot makes no sense");
+}
+
+/* A redelivery or an offer. Returns BLOCKED for an offer that was withdrawn just now. */
+static int lease_picked(shmq_reader *r, struct pick pick, shmq_msg *msg, int64_t now_ns)
 {
     const struct channel *ch = &r->member.ch;
     struct slot *slot = &ch->slots[pick.index];
     uint32_t deliveries = word_deliveries(pick.word);
     uint64_t leased = word_next(pick.word, SLOT_LEASED, pick.word & FLAG_SUSPECT, r->member.index,
                                 deliveries + (deliveries < UINT16_MAX));
-    if (unlikely(!slot_message(ch, pick.index, leased, msg)) && slot_unchanged(slot, pick.word))
-        return channel_damaged("a queued slot makes no sense");
+    if (!slot_message(ch, pick.index, leased, msg) && slot_unchanged(slot, pick.word))
+        return slot_nonsense();
     store_relaxed(&slot->leased_ns, now_ns);
     reader_hold(r, pick);
 
-    /* COMMIT, in each branch. After a death here, repair moves the cursor and reaping requeues. */
-    if (likely(word_state(pick.word) == SLOT_QUEUED)) {
-        _Atomic uint64_t *head = &ch->shared->readers.head;
-        store_release(&slot->word, leased);
-        store_release(head, load_relaxed(head) + 1);
-    } else if (word_state(pick.word) == SLOT_RETRY) {
+    /* COMMIT, in both branches. After a death here, reaping requeues it. */
+    if (word_state(pick.word) == SLOT_RETRY) {
         change_counted(ch, &slot->word, pick.word, leased, TOTAL_REDELIVERED);
         retry_pop(ch);
         r->on_last_try = retry_is_last_try(ch, pick.word);
@@ -162,8 +150,7 @@ HOT_INLINE int lease(shmq_reader *r, struct pick pick, shmq_msg *msg, int64_t no
         reader_let_go(r, pick.index);
         return BLOCKED;
     }
-    if (unlikely(ch->config.lease_ns))
-        store_relaxed(&slot->due_ns, clock_after(clock_now_ns(), ch->config.lease_ns));
+    store_relaxed(&slot->due_ns, lease_end_ns(ch));
     return SHMQ_OK;
 }
 
@@ -186,28 +173,31 @@ static int end_or_blocked(const shmq_reader *r, bool completed, struct wait *wai
     return BLOCKED;
 }
 
-HOT_INLINE int lease_some(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count,
-                          struct wait *wait)
+/* Under the readers' lock: the general case of which lease_fresh() is the common one. */
+__attribute__((noinline)) static int lease_any(shmq_reader *r, shmq_msg *msgs, size_t max,
+                                               size_t *count, struct wait *wait)
 {
-    const struct channel *ch = &r->member.ch;
-    bool completed = channel_completed(ch);
+    bool completed = channel_completed(&r->member.ch);
     size_t leased = 0;
+    struct pick pick;
     int rc = SHMQ_OK;
-    while (leased < max) {
-        struct pick pick;
-        rc = likely(is_plain(r)) ? pick_fresh(ch, &pick, wait) : pick_any(r, &pick, wait);
-        if (rc != SHMQ_OK)
+    while (leased < max && rc >= 0 && (rc = pick_any(r, &pick, wait)) == SHMQ_OK) {
+        if (word_state(pick.word) == SLOT_QUEUED) {
+            size_t fresh = lease_fresh(&r->member, msgs + leased, max - leased, wait->now_ns);
+            leased += fresh;
+            rc = fresh ? SHMQ_OK : slot_nonsense();
             break;
+        }
         bool suspect = pick.word & FLAG_SUSPECT; /* it travels alone */
-        if (unlikely(suspect) && leased)
+        if (suspect && leased)
             break;
-        rc = lease(r, pick, &msgs[leased], wait->now_ns);
+        rc = lease_picked(r, pick, &msgs[leased], wait->now_ns);
         leased += rc == SHMQ_OK;
-        if (unlikely(suspect || rc < 0))
+        if (suspect)
             break;
     }
     *count = leased;
-    if (likely(leased))
+    if (leased)
         return SHMQ_OK;
     return rc == BLOCKED ? end_or_blocked(r, completed, wait) : rc;
 }
@@ -220,7 +210,9 @@ HOT_INLINE int attempt(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count
     int rc = member_lock(&r->member, &ch->shared->readers.lock, wait);
     if (unlikely(rc != SHMQ_OK))
         return rc;
-    rc = lease_some(r, msgs, max, count, wait);
+    *count = likely(is_plain(r)) ? lease_fresh(&r->member, msgs, max, wait->now_ns) : 0;
+    if (unlikely(!*count))
+        rc = lease_any(r, msgs, max, count, wait);
     unlock_readers(ch);
     if (likely(rc == SHMQ_OK)) {
         cond_signal(&ch->shared->room);

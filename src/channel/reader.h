@@ -26,9 +26,15 @@ static inline struct member *reader_member(shmq_reader *r)
     return (struct member *)r;
 }
 
-HOT_INLINE void reader_hold(shmq_reader *r, struct pick pick)
+/* When a lease that starts now runs out. By the precise clock, so that it is never early. */
+static inline int64_t lease_end_ns(const struct channel *ch)
 {
-    if (unlikely(pick.word & FLAG_REVOKED) && mark_test(r->member.marks, pick.index)) {
+    return ch->config.lease_ns ? clock_after(clock_now_ns(), ch->config.lease_ns) : NEVER;
+}
+
+static inline void reader_hold(shmq_reader *r, struct pick pick)
+{
+    if (mark_test(r->member.marks, pick.index)) {
         r->extra_holds[pick.index]++;
         r->extra_total++;
     }

@@ -9,8 +9,7 @@
 
 static inline bool anything_queued(const struct channel *ch)
 {
-    uint64_t head = load_relaxed(&ch->shared->readers.head);
-    return entry_is_for(load_acquire(order_entry(ch, head)), head) ||
+    return order_filled(ch, load_relaxed(&ch->shared->readers.head)) ||
            load_relaxed(&ch->shared->status.retries);
 }
 

@@ -35,12 +35,15 @@ static int full_of_dead(const char *what)
                      what);
 }
 
-int room_find_place(const struct channel *ch, struct wait *wait)
+int room_find_place(struct member *m, struct wait *wait)
 {
+    const struct channel *ch = &m->ch;
     uint64_t length = order_length(ch);
     uint64_t retries = load_relaxed(&ch->shared->status.retries);
     if (length > ch->slot_count || retries > ch->slot_count)
         return channel_damaged("the length of its queue makes no sense");
+    if (length + retries + CLOSE_MESSAGES > ch->config.capacity)
+        pace_too_close(m);
     if (length + retries < ch->config.capacity)
         return SHMQ_OK;
     return blocked(wait, SHMQ_WAITING_CAPACITY, &ch->shared->readers.head,

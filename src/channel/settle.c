@@ -172,8 +172,7 @@ static int amend(shmq_reader *r, const shmq_msg *msg, const char *note)
     else if (note)
         note_write(ch, msg->slot_, msg->receipt_, note);
     else
-        store_relaxed(&ch->slots[msg->slot_].due_ns,
-                      clock_after(clock_now_ns(), ch->config.lease_ns));
+        store_relaxed(&ch->slots[msg->slot_].due_ns, lease_end_ns(ch));
     unlock_readers(ch);
     return rc;
 }

@@ -14,11 +14,14 @@
 
 enum {
     POLLS_PER_CLOCK = 16,
-    STREAK_STREAMING = 2, /* this many messages between two waits: the peer is streaming */
+    STREAK_TO_LAG = 4,
 };
 
-#define LAG_MAX_NS         (4 * NS_PER_US)
-#define LAG_PER_MESSAGE_NS 4
+/* A lag is this long for each message of the streak, and of the capacity, up to the most. */
+#define LAG_PER_STREAK_NS   128
+#define LAG_PER_CAPACITY_NS 8
+#define LAG_TRIAL_NS        800 /* a peer that does nothing in this time is not streaming */
+#define LAG_MAX_NS          (16 * NS_PER_US)
 
 struct cond *wait_cond(const struct channel *ch, shmq_waiting why)
 {
@@ -102,17 +105,39 @@ static int timed_out(const struct blocker *blocker)
     return error_set(SHMQ_ETIMEDOUT, "%s", causes[blocker->why]);
 }
 
-/*
- * Each look at the word takes its cache line from the peer that is about to write it. So while the
- * peer is streaming, first let it get ahead. When it answers one message at a time, look at once.
- */
-static void fall_behind(const struct member *m, int64_t now_ns)
+static void pause_until(int64_t until_ns)
 {
-    if (m->pace.streak < STREAK_STREAMING || !m->pace.spin_ns)
-        return;
-    int64_t lag_ns = MIN((int64_t)m->ch.config.capacity * LAG_PER_MESSAGE_NS, LAG_MAX_NS);
-    while (clock_now_ns() < now_ns + lag_ns)
+    while (clock_now_ns() < until_ns)
         cpu_relax();
+}
+
+/*
+ * Each look at the peer's progress takes a cache line that it is about to write, and a side that
+ * follows closely can slow a stream tenfold. So after a streak it lets a peer that is moving get
+ * ahead, for a time in proportion to the streak. One that answers message by message never lags.
+ */
+void pace_fall_behind(struct member *m, int64_t timeout_ns)
+{
+    struct shared *shared = m->ch.shared;
+    const _Atomic uint64_t *peer =
+        m->role == SHMQ_ROLE_READER ? &shared->writers.tail : &shared->readers.head;
+    int64_t streak = m->pace.streak;
+    m->pace.streak = 0;
+    m->pace.close = false;
+    if (streak < STREAK_TO_LAG || !m->pace.spin_ns || (timeout_ns >= 0 && timeout_ns <= LAG_MAX_NS))
+        return;
+    uint64_t position = load_relaxed(peer);
+    if (position == m->pace.peer_idle_at)
+        return;
+
+    int64_t now_ns = clock_now_ns();
+    int64_t lag_ns =
+        MIN(streak * LAG_PER_STREAK_NS, (int64_t)m->ch.config.capacity * LAG_PER_CAPACITY_NS);
+    pause_until(now_ns + MIN(lag_ns, LAG_TRIAL_NS));
+    if (load_relaxed(peer) == position)
+        m->pace.peer_idle_at = position;
+    else
+        pause_until(now_ns + MIN(lag_ns, LAG_MAX_NS));
 }
 
 static bool spin(const struct blocker *blocker, int64_t until_ns)
@@ -165,9 +190,8 @@ static void first_blocked(struct member *m, struct wait *wait, int64_t now_ns)
     wait->slept_on = NULL;
     wait->saw_stranded = false;
     wait->parked = false;
-    if (deadline_at(&wait->deadline, now_ns) > now_ns + LAG_MAX_NS && wait->blocker.word)
-        fall_behind(m, now_ns);
-    m->pace.streak = 0;
+    deadline_at(&wait->deadline, now_ns);
+    pace_fall_behind(m, wait->blocker.word ? wait->deadline.timeout_ns : SHMQ_NOWAIT);
 }
 
 int wait_step(struct member *m, struct wait *wait)

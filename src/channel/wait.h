@@ -39,9 +39,25 @@ struct wait {
     bool parked; /* the handle's descriptor has taken the wait over */
 };
 
+enum {
+    CLOSE_MESSAGES = 96, /* two streaming sides nearer than this take cache lines from each other */
+    STREAK_STREAMING = 16,
+};
+
+/* The peer is only a little way off. If both are streaming, the next call will let it get away. */
+HOT_INLINE void pace_too_close(struct member *m)
+{
+    m->pace.close =
+        m->pace.streak >= STREAK_STREAMING && m->ch.config.capacity >= 4 * CLOSE_MESSAGES;
+}
+
+void pace_fall_behind(struct member *m, int64_t timeout_ns);
+
 HOT_INLINE int wait_begin(struct member *m, struct wait *wait, int64_t timeout_ns)
 {
     const struct channel *ch = &m->ch;
+    if (unlikely(m->pace.close))
+        pace_fall_behind(m, timeout_ns);
     wait->deadline = (struct deadline){timeout_ns, 0, m->cancel, &ch->shared->status.aborted};
     wait->now_ns = clock_coarse_ns();
     wait->began_ns = 0;

@@ -51,7 +51,7 @@ static inline int check_size(const struct channel *ch, size_t size)
 }
 
 /* room.c. The slow halves of room_find(), under the writers' lock. */
-int room_find_place(const struct channel *ch, struct wait *wait);
+int room_find_place(struct member *m, struct wait *wait);
 int room_find_slot(const struct channel *ch, struct wait *wait);
 int room_find_extent(shmq_writer *w, size_t size, struct wait *wait);
 
@@ -70,7 +70,7 @@ HOT_INLINE int room_find(shmq_writer *w, struct want want, struct wait *wait)
     uint64_t most_queued = load_relaxed(&writers->tail) - writers->head_seen +
                            load_relaxed(&ch->shared->status.retries);
     if (want.place && unlikely(most_queued >= ch->config.capacity))
-        rc = room_find_place(ch, wait);
+        rc = room_find_place(&w->member, wait);
     if (rc != SHMQ_OK || !want.storage)
         return rc;
 
@@ -154,6 +154,7 @@ HOT_INLINE uint64_t enqueue(const struct channel *ch, uint32_t index, uint64_t t
     store_release(&writers->admitted, id);
     order_fill(ch, tail, index);
     store_release(&writers->tail, tail + 1);
+    cpu_prefetch_for_write(order_entry(ch, tail + 4 * ENTRIES_PER_LINE));
     return id;
 }
 

@@ -37,6 +37,16 @@ static inline void cpu_prefetch_for_write(const void *line)
 #endif
 }
 
+/*
+ * Write a byte's own value back, to have its cache line leave the last writer's core altogether.
+ * If that core kept a copy, its next store there would have to stop and ask ours to give the line
+ * up, and on AMD processors no prefetch does that ahead of time.
+ */
+static inline void cpu_take_line(unsigned char *line)
+{
+    __atomic_store_n(line, __atomic_load_n(line, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+}
+
 /* Orders earlier stores before later loads. */
 static inline void cpu_fence(void)
 {
