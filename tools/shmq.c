@@ -15,11 +15,21 @@ static const struct verb bridge_program = {.name = "bridge",
 static const struct verb bench_program = {
     .name = "bench", .summary = "measure this machine's figures beside shmq's peers"};
 
+/* In the order of --help. */
+/* clang-format off */
 static const struct verb *const verbs[] = {
-    /* In the order of --help. */
-    &create_verb, &send_verb, &recv_verb,      &complete_verb, &stat_verb,
-    &drain_verb,  &rm_verb,   &bridge_program, &bench_program, NULL,
+    &create_verb,
+    &send_verb,
+    &recv_verb,
+    &complete_verb,
+    &stat_verb,
+    &drain_verb,
+    &rm_verb,
+    &bridge_program,
+    &bench_program,
+    NULL,
 };
+/* clang-format on */
 
 static const struct verb *find_verb(const char *name)
 {
