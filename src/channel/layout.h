@@ -109,15 +109,16 @@ struct status {
 struct writer_side {
     struct lock lock;
     /* Written under the lock. */
-    _Atomic uint64_t admitted; /* the latest id */
-    _Atomic uint64_t tail;     /* the next position of the order ring to fill */
-    uint64_t head_seen;        /* never ahead of readers.head */
-    uint32_t slot_cursor;      /* where the search for a free slot starts */
-    uint32_t rover;            /* the extent after which the search for memory starts */
-    _Atomic uint64_t claimant; /* the serial of the writer first in line for memory, or 0 */
-    int64_t claimed_ns;        /* when it last said so */
-    _Atomic uint64_t offers;   /* at capacity 0, how many there have been */
-    _Atomic uint64_t refused;  /* dropped on arrival; added to with no lock */
+    _Atomic uint64_t admitted;   /* the latest id */
+    _Atomic uint64_t tail;       /* the next position of the order ring to fill */
+    uint64_t head_seen;          /* never ahead of readers.head */
+    uint32_t slot_cursor;        /* where the search for a free slot starts */
+    uint32_t rover;              /* the extent after which the search for memory starts */
+    _Atomic uint64_t claimant;   /* the serial of the writer first in line for memory, or 0 */
+    int64_t claimed_ns;          /* when it last said so */
+    _Atomic uint64_t offers;     /* at capacity 0, how many there have been */
+    _Atomic uint64_t refused;    /* dropped on arrival; added to with no lock */
+    _Atomic uint32_t committing; /* the slot of the latest commit, set before it is made */
 };
 
 enum total {

@@ -27,9 +27,35 @@ static int by_key(const void *a, const void *b)
     return (a_key > b_key) - (a_key < b_key);
 }
 
+static void reverse(struct keyed_slot *first, struct keyed_slot *end)
+{
+    while (end - first > 1) {
+        struct keyed_slot swapped = *first;
+        *first++ = *--end;
+        *end = swapped;
+    }
+}
+
+/* The length of the ascending run that starts the list. */
+static size_t run_length(const struct keyed_slot *slots, size_t count)
+{
+    size_t length = count > 0;
+    while (length < count && slots[length - 1].key <= slots[length].key)
+        length++;
+    return length;
+}
+
+/* Slots and memory are handed out in a circle, so a rotation is most often all that it takes. */
 void sort_by_key(struct keyed_slot *slots, size_t count)
 {
-    qsort(slots, count, sizeof *slots, by_key);
+    size_t run = run_length(slots, count);
+    if (run == count)
+        return;
+    reverse(slots, slots + run);
+    reverse(slots + run, slots + count);
+    reverse(slots, slots + count);
+    if (run_length(slots, count) < count)
+        qsort(slots, count, sizeof *slots, by_key);
 }
 
 static void add(struct slot_list *list, uint64_t key, uint32_t slot)
@@ -41,7 +67,9 @@ static void add(struct slot_list *list, uint64_t key, uint32_t slot)
 static int survey(const struct channel *ch, struct slot_list *queued, struct slot_list *extents)
 {
     store_release(&ch->shared->status.retries, 0);
-    for (uint32_t index = 0; index < ch->slot_count; index++) {
+    uint32_t oldest = ch->shared->writers.slot_cursor %= ch->slot_count;
+    for (uint32_t step = 0; step < ch->slot_count; step++) {
+        uint32_t index = (oldest + step) % ch->slot_count;
         struct slot *slot = &ch->slots[index];
         uint64_t word = load_acquire(&slot->word);
         if (word_state(word) == SLOT_FREE && slot_reusable(ch, index))
@@ -91,13 +119,10 @@ static int rebuild_arena(const struct channel *ch, struct slot_list *extents)
 static void count_last_commit(const struct channel *ch)
 {
     struct writer_side *writers = &ch->shared->writers;
-    if (writers->slot_cursor >= ch->slot_count)
-        writers->slot_cursor = 0;
+    const struct slot *slot = &ch->slots[load_relaxed(&writers->committing) % ch->slot_count];
     uint64_t next_id = load_relaxed(&writers->admitted) + 1;
-    for (uint32_t index = 0; index < ch->slot_count; index++)
-        if (word_state(load_relaxed(&ch->slots[index].word)) == SLOT_QUEUED &&
-            load_relaxed(&ch->slots[index].id) == next_id)
-            store_release(&writers->admitted, next_id);
+    if (word_state(load_relaxed(&slot->word)) == SLOT_QUEUED && load_relaxed(&slot->id) == next_id)
+        store_release(&writers->admitted, next_id);
 }
 
 void repair_begin(const struct channel *ch)

@@ -147,6 +147,7 @@ HOT_INLINE uint64_t enqueue(const struct channel *ch, uint32_t index, uint64_t t
     store_relaxed(&slot->id, id);
     store_relaxed(&slot->tag, tag);
     store_relaxed(&slot->sent_ns, now_ns);
+    store_relaxed(&writers->committing, index);
 
     /* COMMIT. Death before this leaves a free slot, or a reservation for reaping. Death after it
      * leaves a whole message, which repair counts and puts in the ring. */
