@@ -9,3 +9,5 @@ endfunction()
 
 shmq_add_example(consumer)
 shmq_add_example(producer)
+shmq_add_example(cond_hang)
+target_link_libraries(example_cond_hang PRIVATE Threads::Threads)
