@@ -167,8 +167,10 @@ int shmq_select(const shmq_case *cases, size_t count, size_t *ready, shmq_cancel
     struct selection s;
     s.cases = cases;
     s.count = count;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        s.blockers[i].why = SHMQ_WAITING_NOT;
         s.tickets[i].word = NULL;
+    }
 
     rc = select_ready(&s, ready, &(struct deadline){.timeout_ns = timeout_ns, .cancel = cancel});
     for (size_t i = 0; i < count; i++)
