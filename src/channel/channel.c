@@ -196,11 +196,6 @@ void channel_close(struct channel *ch)
     segment_close(&ch->segment);
 }
 
-int channel_damaged(const char *what)
-{
-    return error_set(SHMQ_ECORRUPT, "it is damaged: %s", what);
-}
-
 void channel_wake_all(const struct channel *ch)
 {
     cond_broadcast(&ch->shared->message);

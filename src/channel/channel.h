@@ -39,8 +39,10 @@ int channel_create(const char *name, const shmq_config *config);
 int channel_open(const char *name, enum segment_access access, struct channel *ch);
 void channel_close(struct channel *ch);
 
-/* State the cause and return SHMQ_ECORRUPT. */
-__attribute__((cold)) int channel_damaged(const char *what);
+static inline int channel_damaged(const char *what)
+{
+    return error_set(SHMQ_ECORRUPT, "it is damaged: %s", what);
+}
 
 /* Wake every waiter, after a rare change that may concern any of them. */
 void channel_wake_all(const struct channel *ch);

@@ -104,8 +104,3 @@ void shmq_cancel_destroy(shmq_cancel *token)
     if (token && was_last_reference(token))
         free_lineage(token);
 }
-
-int cancel_error(void)
-{
-    return error_set(SHMQ_ECANCELED, "the call was canceled");
-}

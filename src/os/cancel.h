@@ -2,6 +2,8 @@
 #ifndef SHMQ_OS_CANCEL_H
 #define SHMQ_OS_CANCEL_H
 
+#include "os/error.h"
+
 #include <shmq/shmq.h>
 #include <stdatomic.h>
 
@@ -11,7 +13,9 @@ extern _Atomic uint32_t cancel_epoch;
 /* Share a token, which may be NULL, until a matching shmq_cancel_destroy(). */
 shmq_cancel *cancel_retain(shmq_cancel *token);
 
-/* State the cause and return SHMQ_ECANCELED. */
-int cancel_error(void);
+static inline int cancel_error(void)
+{
+    return error_set(SHMQ_ECANCELED, "the call was canceled");
+}
 
 #endif

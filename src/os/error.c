@@ -16,32 +16,15 @@ enum {
 
 static _Thread_local char sentence[CAUSE_BYTES + SHMQ_NAME_MAX + 56];
 
-int error_set(int code, const char *format, ...)
+void error_state(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     vsnprintf(sentence, sizeof sentence, format, args);
     va_end(args);
-    return code;
 }
 
-static int code_for_errno(int number)
-{
-    switch (number) {
-    case EACCES:
-    case EPERM:
-    case EROFS:
-        return SHMQ_EACCES;
-    case ENOSPC:
-    case EDQUOT:
-    case EFBIG:
-        return SHMQ_ENOSPC;
-    default:
-        return SHMQ_ESYSTEM;
-    }
-}
-
-int error_from_errno(const char *format, ...)
+void error_state_errno(const char *format, ...)
 {
     int number = errno;
     char what[CAUSE_BYTES];
@@ -50,9 +33,8 @@ int error_from_errno(const char *format, ...)
     vsnprintf(what, sizeof what, format, args);
     va_end(args);
 
-    int code = error_set(code_for_errno(number), "%s: %s", what, strerror(number));
+    error_state("%s: %s", what, strerror(number));
     errno = number;
-    return code;
 }
 
 void error_prefix(const char *action, const char *name)

@@ -2,11 +2,40 @@
 #ifndef SHMQ_OS_ERROR_H
 #define SHMQ_OS_ERROR_H
 
-/* State the cause, and return code. */
-__attribute__((cold, format(printf, 2, 3))) int error_set(int code, const char *format, ...);
+#include <errno.h>
+#include <shmq/shmq.h>
+
+/* These two are macros so that compilers and analysers can see that the result is a failure. */
+
+/* error_set(code, format, ...): state the cause, and return code. */
+#define error_set(code, ...) (error_state(__VA_ARGS__), error_code(code))
 
 /* State what failed, add errno's text, and return the nearest SHMQ_E* code. Keeps errno. */
-__attribute__((cold, format(printf, 1, 2))) int error_from_errno(const char *format, ...);
+#define error_from_errno(...) (error_state_errno(__VA_ARGS__), error_code_for_errno(errno))
+
+__attribute__((cold, format(printf, 1, 2))) void error_state(const char *format, ...);
+__attribute__((cold, format(printf, 1, 2))) void error_state_errno(const char *format, ...);
+
+static inline int error_code(int code)
+{
+    return code;
+}
+
+static inline int error_code_for_errno(int number)
+{
+    switch (number) {
+    case EACCES:
+    case EPERM:
+    case EROFS:
+        return SHMQ_EACCES;
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+        return SHMQ_ENOSPC;
+    default:
+        return SHMQ_ESYSTEM;
+    }
+}
 
 /* Static analysis cannot see into those two, and would follow paths on which they give SHMQ_OK. */
 #ifdef __clang_analyzer__

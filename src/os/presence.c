@@ -146,9 +146,3 @@ bool presence_alone(const struct segment *segment)
     off_t ours = (off_t)segment->serial;
     return !any_locked(segment->fd, 0, ours) && !any_locked(segment->fd, ours + 1, SERIALS);
 }
-
-int presence_fork_error(void)
-{
-    return error_set(SHMQ_EFORKED,
-                     "the handle was opened before a fork: open another in the child");
-}

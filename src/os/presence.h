@@ -9,6 +9,7 @@
 #ifndef SHMQ_OS_PRESENCE_H
 #define SHMQ_OS_PRESENCE_H
 
+#include "os/error.h"
 #include "os/segment.h"
 
 enum {
@@ -34,7 +35,10 @@ static inline bool presence_forked(const struct segment *segment)
     return segment->fork_epoch != presence_fork_epoch;
 }
 
-/* State the cause and return SHMQ_EFORKED. */
-int presence_fork_error(void);
+static inline int presence_fork_error(void)
+{
+    return error_set(SHMQ_EFORKED,
+                     "the handle was opened before a fork: open another in the child");
+}
 
 #endif
