@@ -76,7 +76,7 @@ int send_by_reservation(shmq_writer *w, shmq_item *item, struct wait *wait)
         .refusable = true,
         .size = item->size,
     };
-    shmq_buffer buffer = {0};
+    shmq_buffer buffer;
     int rc = reserve(w, want, &buffer, wait);
     if (rc != SHMQ_OK)
         return rc;

@@ -7,9 +7,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#undef error_set
-#undef error_from_errno
-
 enum {
     CAUSE_BYTES = 768,
 };

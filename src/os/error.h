@@ -37,16 +37,6 @@ static inline int error_code_for_errno(int number)
     }
 }
 
-/* Static analysis cannot see into those two, and would follow paths on which they give SHMQ_OK. */
-#ifdef __clang_analyzer__
-static inline int error_code(int code)
-{
-    return code < 0 ? code : -1;
-}
-#define error_set(...)        error_code(error_set(__VA_ARGS__))
-#define error_from_errno(...) error_code(error_from_errno(__VA_ARGS__))
-#endif
-
 /* Put `cannot ACTION "NAME": ` before the cause already stated. */
 __attribute__((cold)) void error_prefix(const char *action, const char *name);
 
