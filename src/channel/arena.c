@@ -13,6 +13,10 @@
 
 #include <string.h>
 
+enum {
+    LARGE_FRACTION = 64,
+};
+
 static uint32_t anchor(const struct channel *ch)
 {
     return ch->slot_count;
@@ -62,6 +66,10 @@ int arena_find(const struct channel *ch, uint32_t granules, struct obstacle *obs
     uint32_t at = ch->shared->writers.rover;
     if (at > anchor(ch))
         return map_damaged();
+    /* With the latest extent free, most likely all are. Starting again from the bottom keeps the
+     * free memory in one piece, and warm. For small extents that is not worth the look. */
+    if (granules >= ch->granules / LARGE_FRACTION && at != anchor(ch) && slot_reusable(ch, at))
+        at = anchor(ch);
     uint64_t origin = end_of(&ch->extents[at]);
     bool wrapped = false;
     obstacle->slot = ch->slot_count;

@@ -35,6 +35,17 @@ static void the_whole_budget_can_be_used_and_no_more(void **state)
     assert_int_equal(status_of(c.name)->memory_used, 0);
 }
 
+static void an_emptied_channel_has_its_budget_in_one_piece(void **state)
+{
+    struct ends c = open_small();
+    shmq_msg msg;
+    assert_ok(send_pattern(c.w, KIB, 0, SHMQ_NOWAIT));
+    assert_ok(shmq_recv(c.r, &msg, SHMQ_NOWAIT));
+    assert_ok(shmq_ack(c.r, &msg));
+    assert_ok(send_pattern(c.w, BUDGET / 2, 1, SHMQ_NOWAIT));
+    assert_ok(send_pattern(c.w, BUDGET / 2, 2, SHMQ_NOWAIT));
+}
+
 static void payloads_are_charged_in_steps_of_64_bytes(void **state)
 {
     struct ends c = open_small();
@@ -175,6 +186,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(the_whole_budget_can_be_used_and_no_more),
+        TEST(an_emptied_channel_has_its_budget_in_one_piece),
         TEST(payloads_are_charged_in_steps_of_64_bytes),
         TEST(holes_are_reused_and_join_up_again),
         TEST(one_held_payload_does_not_block_the_rest_of_the_budget),
