@@ -6,8 +6,7 @@
 #include "channel/reader.h"
 
 enum {
-    READ_AHEAD = 8,         /* how many messages ahead a reader asks for cache lines */
-    TAKE_LINES_BYTES = 128, /* larger payloads are written fast enough without cpu_take_line() */
+    READ_AHEAD = 8, /* how many messages ahead a reader asks for cache lines */
 };
 
 /* QUEUED, with no flags, no owner and no deliveries: the only way a writer leaves a word. */
@@ -78,9 +77,6 @@ HOT_INLINE size_t lease_fresh(struct member *m, shmq_msg *msgs, size_t max, int6
         shmq_msg *msg = &msgs[count];
         if (unlikely(!word_is_fresh(word) || !slot_message(ch, index, word + to_leased, msg)))
             break;
-        if (likely(msg->size <= TAKE_LINES_BYTES))
-            for (size_t at = 0; at < msg->size; at += CACHE_LINE)
-                cpu_take_line((unsigned char *)msg->data + at);
         store_relaxed(&slot->leased_ns, now_ns);
         store_relaxed(&slot->due_ns, due_ns);
         store_relaxed(&marks[index / 64], load_relaxed(&marks[index / 64]) | mark_bit(index));

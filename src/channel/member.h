@@ -8,6 +8,7 @@
 /* What a handle has learnt about how to wait; see wait.c. */
 struct pace {
     int64_t spin_ns;
+    uint32_t sleeps;       /* since a spin last paid */
     uint32_t streak;       /* messages since it last waited or fell behind */
     uint64_t peer_idle_at; /* where the peer stood when a lag last proved useless */
     bool close;            /* it is on its peer's heels */

@@ -53,17 +53,31 @@ HOT_INLINE void announce_settled(shmq_reader *r)
         cond_signal(&shared->message);
 }
 
+/* Larger payloads, in the arena, are written fast enough without this. */
+HOT_INLINE void take_payload_lines(struct slot *slot, size_t size)
+{
+    if (size > INLINE_BYTES)
+        return;
+    cpu_take_line(slot->payload);
+    if (size > CACHE_LINE)
+        cpu_take_line(slot->payload + CACHE_LINE);
+}
+
 HOT_INLINE int ack_one(shmq_reader *r, const shmq_msg *msg)
 {
     int rc = check_message(r, msg);
     if (unlikely(rc != SHMQ_OK))
         return rc;
+    struct slot *slot = &r->member.ch.slots[msg->slot_];
     uint64_t word = msg->receipt_;
+    if (unlikely(load_relaxed(&slot->word) != word))
+        return settle_stale(r, msg);
+    take_payload_lines(slot, msg->size); /* even if the lease is lost now, our mark keeps them */
+
     /* COMMIT. Pairs with the acquire in slot_reusable(). After a death here, reaping clears the
      * mark and sends the wake-ups. Nothing is counted: the acked total is what no other accounts
      * for. */
-    if (unlikely(!atomic_compare_exchange_strong(&r->member.ch.slots[msg->slot_].word, &word,
-                                                 word_freed(word))))
+    if (unlikely(!atomic_compare_exchange_strong(&slot->word, &word, word_freed(word))))
         return settle_stale(r, msg);
     reader_let_go(r, msg->slot_);
     if (unlikely(word & FLAG_REVOKED))

@@ -15,6 +15,7 @@
 enum {
     POLLS_PER_CLOCK = 16,
     STREAK_TO_LAG = 4,
+    SLEEPS_PER_SPIN = 16,
 };
 
 /* A lag is this long for each message of the streak, and of the capacity, up to the most. */
@@ -154,16 +155,16 @@ static bool spin(const struct blocker *blocker, int64_t until_ns)
 
 /*
  * Spinning pays only if the peer has a core of its own, and answers about as fast as it can be
- * woken. After a sleep we know both.
+ * woken. After a sleep we know both. Even then a hypervisor may be running both cores on one, so
+ * while spins keep failing they are tried ever less often.
  */
 static void learn(struct member *m, const struct wait *wait, int64_t now_ns)
 {
-    if (load_relaxed(&wait->slept_on->waker_cpu) == sched_getcpu())
-        m->pace.spin_ns = 0;
-    else if (now_ns - wait->began_ns < 4 * SPIN_MAX_NS)
-        m->pace.spin_ns = SPIN_MAX_NS;
-    else
-        m->pace.spin_ns /= 4;
+    uint32_t sleeps = ++m->pace.sleeps;
+    bool promising = load_relaxed(&wait->slept_on->waker_cpu) != sched_getcpu() &&
+                     now_ns - wait->began_ns < 4 * SPIN_MAX_NS;
+    bool due = powerof2(sleeps) || sleeps % SLEEPS_PER_SPIN == 0;
+    m->pace.spin_ns = promising && due ? SPIN_MAX_NS : 0;
 }
 
 static void sleep_once(struct member *m, struct wait *wait, struct cond *cond, int64_t now_ns)
@@ -215,8 +216,10 @@ int wait_step(struct member *m, struct wait *wait)
 
     wait_announce(m, blocker->why);
     int64_t spun_ns = MIN(wait->began_ns + m->pace.spin_ns, wait->deadline.at_ns);
-    if (blocker->word && !blocker->rest_ns && now_ns < spun_ns && spin(blocker, spun_ns))
+    if (blocker->word && !blocker->rest_ns && now_ns < spun_ns && spin(blocker, spun_ns)) {
+        m->pace.sleeps = 0;
         return SHMQ_OK;
+    }
 
     struct cond *cond = wait_cond(&m->ch, blocker->why);
     enum cond_role role = role_in(m, wait);
