@@ -389,6 +389,61 @@ int shmq_annotate(shmq_reader *r, const shmq_msg *msg, const char *note);
 /* Release what is unsettled, detach and free the handle. NULL is ignored. */
 void shmq_reader_close(shmq_reader *r);
 
+/* ---- Relaying: for programs that answer to another system for each message ------------------ */
+
+/* A random number, fixed at creation. With a message's id it names that message anywhere. */
+uint64_t shmq_writer_identity(const shmq_writer *w);
+uint64_t shmq_reader_identity(const shmq_reader *r);
+
+/*
+ * Set *places to the capacity less what is queued. Takes no lock, and other writers may get there
+ * first. Returns SHMQ_OK or, if nothing more can be sent, SHMQ_ECLOSED or SHMQ_EFAILED.
+ */
+int shmq_room(const shmq_writer *w, uint64_t *places);
+
+/* Plain data: it may be stored, and used by any writer of the channel with the same identity. */
+typedef struct shmq_ticket {
+    uint64_t id;
+    uint64_t drained_;
+    uint32_t slot_;
+    uint32_t unused_;
+} shmq_ticket;
+
+typedef enum shmq_fate {
+    SHMQ_FATE_QUEUED = 1,
+    SHMQ_FATE_LEASED,
+    SHMQ_FATE_DEAD,
+    SHMQ_FATE_ACKED,
+    SHMQ_FATE_DRAINED,
+    /* Acked or drained. Since the ticket was last used, a drain has freed something and a later
+     * message has taken the place where this one's end was recorded. */
+    SHMQ_FATE_UNKNOWN,
+} shmq_fate;
+
+typedef struct shmq_outcome {
+    shmq_fate fate;
+    uint32_t deliveries;            /* while it is queued, leased or dead, else 0 */
+    char reason[SHMQ_NOTE_MAX + 1]; /* of a dead letter, else empty */
+} shmq_outcome;
+
+/* shmq_commit(), with a ticket for shmq_track(). Refused at capacity 0 and in dropping modes. */
+int shmq_commit_tracked(shmq_writer *w, shmq_buffer *buffer, shmq_ticket *ticket,
+                        int64_t timeout_ns);
+
+/*
+ * Say what has become of a message, and bring its ticket up to date. Takes no lock and constant
+ * time. SHMQ_FATE_ACKED is certain: a reader acked it. A drain that is killed just before it frees
+ * a message may leave that one to be called drained, even if it is acked later.
+ */
+int shmq_track(const shmq_writer *w, shmq_ticket *ticket, shmq_outcome *outcome);
+
+/*
+ * Free one dead letter, which counts as drained.
+ *
+ * Returns SHMQ_OK, SHMQ_EBUSY, or SHMQ_ESTALE if the message is not a dead letter.
+ */
+int shmq_purge(shmq_writer *w, const shmq_ticket *ticket);
+
 /* ---- Waiting on several channels ------------------------------------------------------------ */
 
 #define SHMQ_SELECT_MAX 63

@@ -21,5 +21,6 @@ target_sources(shmq_objects PRIVATE
   slot.c
   stat.c
   totals.c
+  track.c
   wait.c
   writer.c)

@@ -5,6 +5,7 @@
 #include "channel/order.h"
 #include "os/options.h"
 
+#include <bsd/stdlib.h>
 #include <bsd/string.h>
 #include <inttypes.h>
 #include <sys/param.h>
@@ -124,6 +125,7 @@ static int fill(const struct segment *segment, const void *settings)
     struct channel ch;
     lay_out(&ch, settings, segment->header);
     ch.shared->settings = *(const struct settings *)settings;
+    arc4random_buf(&ch.shared->settings.identity, sizeof ch.shared->settings.identity);
     order_init(&ch);
     arena_clear(&ch);
     int rc = lock_init(&ch.shared->writers.lock, segment);

@@ -10,7 +10,7 @@
 #include "channel/repair.h"
 #include "channel/retry.h"
 #include "channel/row.h"
-#include "channel/totals.h"
+#include "channel/track.h"
 #include "os/options.h"
 
 #include <stdlib.h>
@@ -153,10 +153,9 @@ static bool carry_out(const struct drain *d, uint32_t index, uint64_t word, enum
     struct slot *slot = &ch->slots[index];
     switch (fate) {
     case FATE_DAMAGED:
-        return !asked(d, SHMQ_DRAIN_ALL) ||
-               change_counted(ch, &slot->word, word, word_freed(word), TOTAL_DRAINED);
+        return !asked(d, SHMQ_DRAIN_ALL) || free_as_drained(ch, index, word);
     case FATE_FREED:
-        return change_counted(ch, &slot->word, word, word_freed(word), TOTAL_DRAINED); /* COMMIT */
+        return free_as_drained(ch, index, word);
     case FATE_REVIVED:
         store_relaxed(&slot->due_ns, 0);
         store_release(&slot->word, word_next(word, SLOT_RETRY, 0, 0, 0)); /* COMMIT */

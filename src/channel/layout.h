@@ -47,10 +47,13 @@ PINNED(sizeof(struct slot) == 192 && offsetof(struct slot, payload) == 64);
 
 /* Words about a slot's message. Written under the readers' lock. */
 struct note {
-    _Atomic uint64_t id; /* the message that the text is about */
+    _Atomic uint64_t id; /* the message that the text is about, or one of the two below */
     char text[SHMQ_NOTE_MAX + 1];
 };
 PINNED(sizeof(struct note) == 96);
+
+#define NOTE_DRAINED    ((uint64_t)1 << 63) /* with an id: a drain freed it; see track.c */
+#define NOTE_UNFINISHED (NOTE_DRAINED - 1)  /* being written, for a message later than any */
 
 /* A slot's extent, in a ring of them in address order. Under the writers' lock. */
 struct extent {
@@ -86,7 +89,8 @@ struct settings {
     uint32_t writers;
     uint32_t spare_slots;
     uint32_t max_participants;
-    uint64_t reserved[17];
+    uint64_t identity; /* random */
+    uint64_t reserved[16];
 };
 
 enum end {

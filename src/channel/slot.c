@@ -40,7 +40,7 @@ void note_write(const struct channel *ch, uint32_t index, uint64_t word, const c
     uint64_t id = load_relaxed(&ch->slots[index].id);
     if (!slot_unchanged(&ch->slots[index], word))
         return; /* it was acked, and the id may be the next message's */
-    store_relaxed(&note->id, 0);
+    store_relaxed(&note->id, NOTE_UNFINISHED);
     atomic_signal_fence(memory_order_seq_cst); /* a death leaves no note, not half of one */
     copy_text_whole(note->text, text, sizeof note->text);
     store_release(&note->id, id);

@@ -15,6 +15,7 @@ shmq_add_test(reserve)
 shmq_add_test(retries)
 shmq_add_test(select)
 shmq_add_test(stat)
+shmq_add_test(track)
 shmq_add_test(waits)
 
 add_test(NAME unit.exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
