@@ -6,11 +6,12 @@
 #include "os/presence.h"
 
 #include <linux/futex.h>
-#include <signal.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 enum {
     SPINS = 8, /* each twice as long as the last: some microseconds in all */
+    HOLDER_LOOKS = 8,
 };
 
 /* A sleeper that is woken and then stopped strands the next one, so nobody sleeps for long. */
@@ -54,7 +55,10 @@ bool lock_needs_repair(const struct lock *lock, const struct segment *segment)
     return holder && !presence_alive(segment, holder) && lock_holder(lock, segment) == holder;
 }
 
-/* The kernel clears a dying holder's id, so one that stays and names nobody was never a holder's.
+/*
+ * The kernel clears a dying holder's id. So one that stays, and names this thread or none of any
+ * attached process, was never a holder's. A process that keeps attaching and detaching could be
+ * away for one look and hold the lock on both sides of it, so several looks must agree.
  */
 static bool holder_is_made_up(const struct lock *lock, const struct segment *segment)
 {
@@ -62,10 +66,12 @@ static bool holder_is_made_up(const struct lock *lock, const struct segment *seg
     pid_t thread = (pid_t)(word & FUTEX_TID_MASK);
     if (word == 0 || (word & FUTEX_OWNER_DIED))
         return false;
-    bool nobody = thread == 0 || (kill(thread, 0) != 0 && errno == ESRCH);
-    /* The only other thread that could hold it through this mapping is a descriptor's own. */
-    bool outsider = presence_alone(segment) && tgkill(getpid(), thread, 0) != 0;
-    return (nobody || outsider) && futex_word(lock) == word;
+    if (thread == 0 || thread == gettid())
+        return true;
+    for (int look = 0; look < HOLDER_LOOKS; look++)
+        if (presence_has_thread(segment, thread) || futex_word(lock) != word)
+            return false;
+    return true;
 }
 
 static int sleep_on_mutex(struct lock *lock, const struct segment *segment, int64_t until_ns)

@@ -3,6 +3,7 @@
  * past the end of the file:
  *
  *   serial                                        "this mapping is alive"
+ *   PIDS + (pid << 30) + serial                   "and belongs to this process"
  *   NAMESPACES + (PID namespace << 30) + serial   "and its process is in this PID namespace"
  *
  * All are write locks, probed for as if to read, so nobody can fake one with read permission.
@@ -13,18 +14,24 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SERIALS         ((off_t)1 << SERIAL_BITS)
-#define NAMESPACES      ((off_t)1 << 62)
-#define NAMESPACE_BYTES ((off_t)1 << 30)
+#define SERIALS    ((off_t)1 << SERIAL_BITS)
+#define PIDS       ((off_t)1 << 61)
+#define NAMESPACES ((off_t)1 << 62)
+#define BAND_BYTES ((off_t)1 << 30) /* for one pid, or one namespace */
 
 enum {
     SERIAL_TRIES = 16,
+    NONE_LOCKED = -1,
+    UNKNOWN = -2,
 };
 
 unsigned presence_fork_epoch;
@@ -59,12 +66,16 @@ static bool lock_byte(int fd, off_t offset)
     return fcntl(fd, F_OFD_SETLK, &range) == 0;
 }
 
-/* Whether another open of the file locks any of [from, to). In doubt, yes. */
-static bool any_locked(int fd, off_t from, off_t to)
+/* One of the bytes in [from, to) that another open of the file locks, NONE_LOCKED or UNKNOWN. */
+static off_t find_locked(int fd, off_t from, off_t to)
 {
     struct flock range = {
         .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = from, .l_len = to - from};
-    return from < to && (fcntl(fd, F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK);
+    if (from >= to)
+        return NONE_LOCKED;
+    if (fcntl(fd, F_OFD_GETLK, &range) != 0)
+        return UNKNOWN;
+    return range.l_type == F_UNLCK ? NONE_LOCKED : MAX(range.l_start, from);
 }
 
 /*
@@ -77,20 +88,22 @@ static int lock_serial(struct segment *segment, int fd)
     struct stat pid_namespace;
     if (stat("/proc/self/ns/pid", &pid_namespace) != 0)
         return error_from_errno("examining /proc/self/ns/pid");
-    off_t ours = NAMESPACES + (off_t)(uint32_t)pid_namespace.st_ino * NAMESPACE_BYTES;
+    off_t ours = NAMESPACES + (off_t)(uint32_t)pid_namespace.st_ino * BAND_BYTES;
+    off_t process = PIDS + getpid() * BAND_BYTES;
 
     for (int tries = 1;; tries++) {
         off_t serial = (off_t)(atomic_fetch_add(&segment->header->serials, 1) % (SERIALS - 1)) + 1;
         segment->serial = (uint64_t)serial;
-        if (lock_byte(fd, ours + serial % NAMESPACE_BYTES) && lock_byte(fd, serial))
+        if (lock_byte(fd, ours + serial % BAND_BYTES) &&
+            lock_byte(fd, process + serial % BAND_BYTES) && lock_byte(fd, serial))
             break;
         if (errno != EAGAIN)
             return error_from_errno("locking a byte of its file");
         if (tries == SERIAL_TRIES)
             return error_set(SHMQ_EBUSY, "another program holds a file lock on it");
     }
-    if (!segment->containers &&
-        (any_locked(fd, NAMESPACES, ours) || any_locked(fd, ours + NAMESPACE_BYTES, INT64_MAX)))
+    if (!segment->containers && (find_locked(fd, NAMESPACES, ours) != NONE_LOCKED ||
+                                 find_locked(fd, ours + BAND_BYTES, INT64_MAX) != NONE_LOCKED))
         return error_set(SHMQ_ENAMESPACE, "a process in another PID namespace is using it, and it "
                                           "was not created with --containers (SHMQ_CONTAINERS)");
     return SHMQ_OK;
@@ -138,11 +151,28 @@ void presence_end(struct segment *segment)
 
 bool presence_alive(const struct segment *segment, uint64_t serial)
 {
-    return serial < (uint64_t)SERIALS && any_locked(segment->fd, (off_t)serial, (off_t)serial + 1);
+    return serial < (uint64_t)SERIALS &&
+           find_locked(segment->fd, (off_t)serial, (off_t)serial + 1) != NONE_LOCKED;
 }
 
-bool presence_alone(const struct segment *segment)
+/* Whether the thread belongs to a present process whose pid is in [from, to). */
+// NOLINTNEXTLINE(misc-no-recursion): the kernel names the locks in a range in no set order
+static bool any_has_thread(int fd, off_t from, off_t to, pid_t thread)
 {
-    off_t ours = (off_t)segment->serial;
-    return !any_locked(segment->fd, 0, ours) && !any_locked(segment->fd, ours + 1, SERIALS);
+    off_t found;
+    while ((found = find_locked(fd, PIDS + from * BAND_BYTES, PIDS + to * BAND_BYTES)) >= 0) {
+        off_t pid = (found - PIDS) / BAND_BYTES;
+        if (tgkill((pid_t)pid, thread, 0) == 0 || errno != ESRCH ||
+            any_has_thread(fd, from, pid, thread))
+            return true;
+        from = pid + 1;
+    }
+    return found == UNKNOWN;
+}
+
+bool presence_has_thread(const struct segment *segment, pid_t thread)
+{
+    /* It is most often a main thread, whose id is its pid. */
+    return any_has_thread(segment->fd, thread, (off_t)thread + 1, thread) ||
+           any_has_thread(segment->fd, 1, INT_MAX, thread);
 }
