@@ -78,10 +78,26 @@ static off_t find_locked(int fd, off_t from, off_t to)
     return range.l_type == F_UNLCK ? NONE_LOCKED : MAX(range.l_start, from);
 }
 
+static int refuse_other_namespaces(const struct segment *segment, off_t ours)
+{
+    if (segment->containers)
+        return SHMQ_OK;
+    off_t other = find_locked(segment->fd, NAMESPACES, ours);
+    if (other == NONE_LOCKED)
+        other = find_locked(segment->fd, ours + BAND_BYTES, INT64_MAX);
+    if (other == UNKNOWN)
+        return error_from_errno("asking who has locked its file");
+    if (other == NONE_LOCKED)
+        return SHMQ_OK;
+    return error_set(SHMQ_ENAMESPACE, "a process in another PID namespace is using it, and it "
+                                      "was not created with --containers (SHMQ_CONTAINERS)");
+}
+
 /*
  * A robust mutex knows its holder by thread id, and two namespaces can have the same one. Each
  * process announces its namespace and then looks for others, so of two that race at least one sees
- * the other, before either touches a mutex.
+ * the other, before either touches a mutex. It looks beforehand too, since an outsider's
+ * announcement, however brief, would turn away those who belong.
  */
 static int lock_serial(struct segment *segment, int fd)
 {
@@ -90,6 +106,9 @@ static int lock_serial(struct segment *segment, int fd)
         return error_from_errno("examining /proc/self/ns/pid");
     off_t ours = NAMESPACES + (off_t)(uint32_t)pid_namespace.st_ino * BAND_BYTES;
     off_t process = PIDS + getpid() * BAND_BYTES;
+    int rc = refuse_other_namespaces(segment, ours);
+    if (rc != SHMQ_OK)
+        return rc;
 
     for (int tries = 1;; tries++) {
         off_t serial = (off_t)(atomic_fetch_add(&segment->header->serials, 1) % (SERIALS - 1)) + 1;
@@ -102,11 +121,7 @@ static int lock_serial(struct segment *segment, int fd)
         if (tries == SERIAL_TRIES)
             return error_set(SHMQ_EBUSY, "another program holds a file lock on it");
     }
-    if (!segment->containers && (find_locked(fd, NAMESPACES, ours) != NONE_LOCKED ||
-                                 find_locked(fd, ours + BAND_BYTES, INT64_MAX) != NONE_LOCKED))
-        return error_set(SHMQ_ENAMESPACE, "a process in another PID namespace is using it, and it "
-                                          "was not created with --containers (SHMQ_CONTAINERS)");
-    return SHMQ_OK;
+    return refuse_other_namespaces(segment, ours);
 }
 
 /* A mapping keeps the open file, and so its locks. Unlike a descriptor, it can be kept from forks.
