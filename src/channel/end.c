@@ -77,11 +77,11 @@ int end_abort(const struct channel *ch, const char *error)
     return SHMQ_OK;
 }
 
-static int end_by_name(const char *name, int (*end)(const struct channel *, const char *),
-                       const char *error)
+static int end_by_name(const char *name, enum segment_access access,
+                       int (*end)(const struct channel *, const char *), const char *error)
 {
     struct channel ch;
-    int rc = channel_open(name, SEGMENT_WRITE, &ch);
+    int rc = channel_open(name, access, &ch);
     if (rc != SHMQ_OK)
         return rc;
     rc = end(&ch, error);
@@ -91,12 +91,12 @@ static int end_by_name(const char *name, int (*end)(const struct channel *, cons
 
 int shmq_complete(const char *name, const char *error)
 {
-    return error_context(end_by_name(name, end_complete, error), "complete", name);
+    return error_context(end_by_name(name, SEGMENT_WRITE, end_complete, error), "complete", name);
 }
 
 int shmq_abort(const char *name, const char *error)
 {
-    return error_context(end_by_name(name, end_abort, error), "abort", name);
+    return error_context(end_by_name(name, SEGMENT_SIGNAL, end_abort, error), "abort", name);
 }
 
 static int test_for_end(struct member *m, struct wait *wait)

@@ -53,9 +53,9 @@ static int remove_channel(const char *name, unsigned flags)
     bool force = flags & SHMQ_REMOVE_FORCE;
 
     struct channel ch;
-    int rc = channel_open(name, SEGMENT_WRITE, &ch);
+    int rc = channel_open(name, force ? SEGMENT_SIGNAL : SEGMENT_WRITE, &ch);
     if (rc != SHMQ_OK)
-        return force ? segment_unlink(&channel_kind, name) : rc;
+        return force && rc != SHMQ_ESYSTEM ? segment_unlink(&channel_kind, name) : rc;
     rc = force ? abort_and_unlink(&ch) : remove_if_unused(&ch);
     channel_close(&ch);
     return rc;

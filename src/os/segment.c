@@ -203,7 +203,7 @@ int segment_open(const struct segment_kind *kind, const char *name, enum segment
     if (rc != SHMQ_OK)
         return rc;
 
-    bool writes = access == SEGMENT_WRITE;
+    bool writes = access == SEGMENT_WRITE || access == SEGMENT_SIGNAL;
     /* O_NONBLOCK, in case the name is a FIFO's. */
     struct segment opened = {
         .fd = shm_open(path.object, (writes ? O_RDWR : O_RDONLY) | O_NONBLOCK, 0)};
@@ -215,7 +215,7 @@ int segment_open(const struct segment_kind *kind, const char *name, enum segment
         return error_from_errno("opening %s for %s", path.file, writes ? "writing" : "reading");
 
     rc = map_and_check(kind, &path, writes ? PROT_READ | PROT_WRITE : PROT_READ, &opened);
-    if (rc == SHMQ_OK && writes)
+    if (rc == SHMQ_OK && access == SEGMENT_WRITE)
         rc = presence_begin(&opened);
     if (rc != SHMQ_OK) {
         segment_close(&opened);

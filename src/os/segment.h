@@ -53,8 +53,9 @@ struct segment_plan {
 };
 
 enum segment_access {
-    SEGMENT_READ,  /* no presence, and no locks */
-    SEGMENT_WRITE, /* with a presence */
+    SEGMENT_READ,   /* no presence, and no locks */
+    SEGMENT_WRITE,  /* with a presence */
+    SEGMENT_SIGNAL, /* writable, with no presence and so no locks: open to any PID namespace */
 };
 
 int segment_create(const struct segment_kind *kind, const char *name,
