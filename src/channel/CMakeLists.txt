@@ -1,5 +1,6 @@
 target_sources(shmq_objects PRIVATE
   arena.c
+  audit.c
   census.c
   channel.c
   drain.c

@@ -91,7 +91,7 @@ int arena_find(const struct channel *ch, uint32_t granules, struct obstacle *obs
         }
         if (wrapped && start_of(ch, next) >= origin) {
             obstacle->steps = steps;
-            return BLOCKED;
+            return end_of(&ch->extents[anchor(ch)]) == 0 ? BLOCKED : map_damaged();
         }
         if (obstacle->slot == ch->slot_count)
             obstacle->slot = next;

@@ -27,6 +27,9 @@ bool end_failure(const struct channel *ch, char text[SHMQ_ERROR_MAX + 1])
 int end_error(const struct channel *ch)
 {
     char text[SHMQ_ERROR_MAX + 1];
+    const struct status *status = &ch->shared->status;
+    if (load_relaxed(&status->end) > END_ERROR || load_relaxed(&status->aborted) > ABORT_TEXTS + 1)
+        return channel_damaged("its record of how it ended makes no sense");
     if (!end_failure(ch, text))
         return error_set(SHMQ_ECLOSED, "it is completed");
     return error_set(SHMQ_EFAILED, "it was %s%s%s",
@@ -113,7 +116,8 @@ static int test_for_end(struct member *m, struct wait *wait)
     unlock_readers(ch);
     if (!done)
         return blocked(wait, SHMQ_WAITING_ACKS, NULL, 0);
-    return end_error(ch) == SHMQ_ECLOSED ? SHMQ_OK : SHMQ_EFAILED;
+    rc = end_error(ch);
+    return rc == SHMQ_ECLOSED ? SHMQ_OK : rc;
 }
 
 int shmq_wait(const char *name, shmq_cancel *cancel, int64_t timeout_ns)

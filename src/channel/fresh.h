@@ -9,12 +9,6 @@ enum {
     READ_AHEAD = 8, /* how many messages ahead a reader asks for cache lines */
 };
 
-/* QUEUED, with no flags, no owner and no deliveries: the only way a writer leaves a word. */
-static inline bool word_is_fresh(uint64_t word)
-{
-    return word % ((uint64_t)1 << GENERATION_SHIFT) == SLOT_QUEUED;
-}
-
 /* See whether the writer is well ahead. If not, cut a batch down to what is there now, for one that
  * took each message as it came would fight the writer for every line. */
 HOT_INLINE size_t keep_distance(struct member *m, uint64_t head, size_t max)

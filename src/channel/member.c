@@ -53,8 +53,7 @@ static int take_row(struct member *m)
     m->index = index;
     m->row = &ch->rows[index];
     m->marks = row_marks(ch, index);
-    FOR_EACH_MARK (slot, ch, index)
-        return channel_damaged("a free row of its participant table holds a slot");
+    row_clear(ch, index); /* only damage leaves anything in a free row */
     store_relaxed(&m->row->attached_ns, clock_coarse_ns());
     store_relaxed(&m->row->pid, getpid());
     copy_text_whole(m->row->command, getprogname(), sizeof m->row->command);

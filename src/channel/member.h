@@ -27,6 +27,7 @@ struct member {
     struct pollable *pollable;    /* or NULL */
     _Atomic bool stranded;        /* the name is gone, and so is everybody who could end a wait */
     _Atomic int64_t next_look_ns; /* when a sleeper next asks whether that is so */
+    _Atomic uint32_t audited;     /* the slot at which its next audit starts */
 };
 
 struct attachment {

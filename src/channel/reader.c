@@ -1,6 +1,7 @@
 /* A reader's handle: opening, receiving and closing. settle.c ends the leases that start here. */
 #include "channel/reader.h"
 
+#include "channel/audit.h"
 #include "channel/fresh.h"
 #include "channel/pollable.h"
 #include "channel/ready.h"
@@ -238,6 +239,19 @@ int reader_probe(shmq_reader *r, struct wait *wait)
     return rc;
 }
 
+/* Whether the end that an attempt has just met came early, because damage had hidden a message. */
+__attribute__((cold)) static bool end_was_false(shmq_reader *r, int rc)
+{
+    const struct channel *ch = &r->member.ch;
+    if ((rc != SHMQ_ECLOSED && rc != SHMQ_EFAILED) || r->end_audited || r->member.holding ||
+        channel_aborted(ch))
+        return false;
+    r->end_audited = true;
+    bool repaired = audit_latest(ch);
+    end_error(ch); /* the audit may have replaced the sentence */
+    return repaired;
+}
+
 HOT_INLINE int receive(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count,
                        int64_t timeout_ns)
 {
@@ -248,8 +262,8 @@ HOT_INLINE int receive(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count
     if (likely(rc == SHMQ_OK)) {
         struct wait wait;
         rc = wait_begin(m, &wait, timeout_ns);
-        while (rc == SHMQ_OK && (rc = attempt(r, msgs, max, count, &wait)) == BLOCKED)
-            rc = wait_step(m, &wait);
+        while (rc == SHMQ_OK && (rc = attempt(r, msgs, max, count, &wait)) != SHMQ_OK)
+            rc = rc == BLOCKED ? wait_step(m, &wait) : end_was_false(r, rc) ? SHMQ_OK : rc;
         wait_end(m, &wait, rc);
     }
     return error_context(rc, "receive from", member_name(m));

@@ -13,6 +13,7 @@ struct shmq_reader {
     uint32_t extra_total;
     bool on_last_try; /* it holds a message that must be tried alone */
     bool held_up;     /* a receive was blocked because its hands were not empty */
+    bool end_audited;
 };
 
 /* A slot that could be leased, and the word that it was seen with. */

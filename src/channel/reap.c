@@ -90,10 +90,7 @@ int reap_row(const struct channel *ch, uint32_t row)
         record_crash(ch, entry, held);
     if (load_relaxed(&ch->shared->writers.claimant) == row_serial(word))
         store_relaxed(&ch->shared->writers.claimant, 0);
-    FOR_EACH_MARK (index, ch, row)
-        store_release(&row_marks(ch, row)[index / 64], 0);
-    store_release(&entry->holding, 0);
-    store_release(&entry->waiting, SHMQ_WAITING_NOT);
+    row_clear(ch, row);
 
     enum total total = TOTAL_NONE;
     if (crashed || row_state(word) == ROW_FINISHED)

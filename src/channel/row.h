@@ -74,6 +74,15 @@ static inline uint32_t mark_next(const struct channel *ch, uint32_t row, uint32_
     for (uint32_t slot = mark_next(ch, row, 0); (slot) < (ch)->slot_count;                         \
          (slot) = mark_next(ch, row, (slot) + 1))
 
+/* Under both locks, for a row that has no live owner. */
+static inline void row_clear(const struct channel *ch, uint32_t row)
+{
+    FOR_EACH_MARK (index, ch, row)
+        store_release(&row_marks(ch, row)[index / 64], 0);
+    store_release(&ch->rows[row].holding, 0);
+    store_release(&ch->rows[row].waiting, SHMQ_WAITING_NOT);
+}
+
 /* Whether the row's owner marks exactly one slot. */
 static inline bool row_holds_one(const struct channel *ch, uint32_t row)
 {

@@ -17,11 +17,19 @@ static bool owner_is_wrong(const struct channel *ch, uint32_t index, uint64_t wo
            !mark_test(row_marks(ch, owner), index);
 }
 
+static bool state_is_wrong(const struct channel *ch, uint64_t word)
+{
+    if (word_state(word) == SLOT_QUEUED)
+        return !word_is_fresh(word) || !ch->config.capacity;
+    return word_state(word) == SLOT_INVALID ||
+           (word_state(word) == SLOT_OFFERED && ch->config.capacity);
+}
+
 bool slot_damaged(const struct channel *ch, uint32_t index, uint64_t word)
 {
     struct slot *slot = &ch->slots[index];
     size_t size;
-    bool wrong = word_state(word) == SLOT_INVALID || !slot_payload(ch, slot, &size) ||
+    bool wrong = state_is_wrong(ch, word) || !slot_payload(ch, slot, &size) ||
                  (word_in(word, OWNED) && owner_is_wrong(ch, index, word));
     return wrong && slot_unchanged(slot, word);
 }
@@ -29,7 +37,7 @@ bool slot_damaged(const struct channel *ch, uint32_t index, uint64_t word)
 bool slot_pinned(const struct channel *ch, uint32_t index)
 {
     for (uint32_t row = 0, rows = rows_used(ch); row < rows; row++)
-        if (mark_test(row_marks(ch, row), index))
+        if (mark_test(row_marks(ch, row), index) && load_acquire(&ch->rows[row].word))
             return true;
     return false;
 }

@@ -67,6 +67,12 @@ static inline uint32_t word_deliveries(uint64_t word)
     return word >> DELIVERIES_SHIFT & UINT16_MAX;
 }
 
+/* QUEUED, with no flags, no owner and no deliveries: the only way a writer leaves a word. */
+static inline bool word_is_fresh(uint64_t word)
+{
+    return word % ((uint64_t)1 << GENERATION_SHIFT) == SLOT_QUEUED;
+}
+
 /* The word that follows `word`. FLAG_REVOKED carries over until slot_reusable() clears it. */
 static inline uint64_t word_next(uint64_t word, enum slot_state state, unsigned flags,
                                  uint32_t owner, uint32_t deliveries)

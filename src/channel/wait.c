@@ -6,6 +6,7 @@
  */
 #include "channel/wait.h"
 
+#include "channel/audit.h"
 #include "channel/pollable.h"
 #include "channel/ready.h"
 
@@ -16,6 +17,7 @@ enum {
     POLLS_PER_CLOCK = 16,
     STREAK_TO_LAG = 4,
     SLEEPS_PER_SPIN = 16,
+    AUDITS_PER_SLICE = 256, /* slots */
 };
 
 /* A lag is this long for each message of the streak, and of the capacity, up to the most. */
@@ -86,6 +88,7 @@ void wait_after_sleep(struct member *m, shmq_waiting why, int64_t now_ns)
     if (now_ns < load_relaxed(&m->next_look_ns))
         return;
     store_relaxed(&m->next_look_ns, wait_slice_end(&m->ch, now_ns));
+    audit(&m->ch, atomic_fetch_add(&m->audited, AUDITS_PER_SLICE), AUDITS_PER_SLICE);
     /* In this order: with the name gone, nobody new can come. */
     if (segment_unlinked(&m->ch.segment) && !has_company(m, why))
         atomic_store(&m->stranded, true);
