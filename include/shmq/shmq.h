@@ -610,6 +610,7 @@ typedef struct shmq_drain_options {
      * Shown a copy of each message that is to be freed, by id, with no lock held, and then called
      * once with NULL to make what it saved safe. Only then is anything freed, and only what it was
      * shown. A nonzero result ends the drain with nothing changed, and is returned.
+     * On a damaged channel it is shown what can still be read, even if the drain then fails.
      */
     int (*save)(void *context, const shmq_msg *msg, const char *note);
     void *context;

@@ -53,6 +53,18 @@ static int check_settings(const struct settings *s)
     return SHMQ_OK;
 }
 
+/* FNV-1a's step, on 64-bit words. It starts from the version, so no other format's settings pass.
+ */
+uint64_t settings_checksum(const struct settings *settings)
+{
+    uint64_t words[offsetof(struct settings, checksum) / sizeof(uint64_t)];
+    memcpy(words, settings, sizeof words);
+    uint64_t sum = FORMAT_VERSION;
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        sum = (sum ^ words[i]) * 0x100000001b3;
+    return sum;
+}
+
 static struct settings settings_from(const shmq_config *c)
 {
     return (struct settings){
@@ -124,8 +136,7 @@ static int fill(const struct segment *segment, const void *settings)
 {
     struct channel ch;
     lay_out(&ch, settings, segment->header);
-    ch.shared->settings = *(const struct settings *)settings;
-    arc4random_buf(&ch.shared->settings.identity, sizeof ch.shared->settings.identity);
+    ch.shared->settings = ch.shared->spare_settings = *(const struct settings *)settings;
     order_init(&ch);
     arena_clear(&ch);
     int rc = lock_init(&ch.shared->writers.lock, segment);
@@ -142,6 +153,8 @@ int channel_create(const char *name, const shmq_config *config)
     rc = check_settings(&settings);
     if (rc != SHMQ_OK)
         return rc;
+    arc4random_buf(&settings.identity, sizeof settings.identity);
+    settings.checksum = settings_checksum(&settings);
 
     struct channel sized;
     struct segment_plan plan = {
@@ -160,19 +173,41 @@ int shmq_create(const char *name, const shmq_config *config)
     return error_context(channel_create(name, config), "create", name);
 }
 
-static int adopt_settings(struct channel *ch)
+static bool settings_are_whole(const struct settings *s)
+{
+    return s->checksum == settings_checksum(s) && check_settings(s) == SHMQ_OK;
+}
+
+/* Leave out the slots and the memory that lie past the end of the file. False if all do. */
+static bool cut_to_file(struct channel *ch)
+{
+    size_t slots_at = (size_t)((char *)ch->slots - (char *)ch->shared);
+    size_t arena_at = (size_t)((char *)ch->arena - (char *)ch->shared);
+    size_t bytes = ch->segment.bytes;
+    ch->slot_count = MIN(ch->slot_count, (bytes - MIN(bytes, slots_at)) / sizeof *ch->slots);
+    ch->granules = MIN(ch->granules, (bytes - MIN(bytes, arena_at)) / GRANULE_BYTES);
+    return ch->slot_count > 0;
+}
+
+static int adopt_settings(struct channel *ch, bool salvage)
 {
     if (ch->segment.bytes < sizeof(struct shared))
         return channel_damaged("it is shorter than its header");
-    struct settings settings = ((const struct shared *)ch->segment.header)->settings;
-    if (check_settings(&settings) != SHMQ_OK || lay_out(ch, &settings, NULL) != ch->segment.bytes ||
-        ch->segment.containers != !!(settings.flags & SHMQ_CONTAINERS))
+    const struct shared *shared = (const struct shared *)ch->segment.header;
+    struct settings settings = shared->settings;
+    if (salvage && !settings_are_whole(&settings))
+        settings = shared->spare_settings;
+    if (!settings_are_whole(&settings))
         return channel_damaged("its settings make no sense");
+    uint64_t bytes = lay_out(ch, &settings, ch->segment.header);
+    bool containers = settings.flags & SHMQ_CONTAINERS;
+    if (salvage ? !cut_to_file(ch)
+                : bytes != ch->segment.bytes || containers != ch->segment.containers)
+        return channel_damaged("its settings do not match its file");
     struct stat file;
     if (fstat(ch->segment.fd, &file) != 0)
         return error_from_errno("examining its file");
 
-    lay_out(ch, &settings, ch->segment.header);
     ch->config = config_from(&settings, &file);
     /* Patrols also take back leases, so short leases call for more of them. */
     ch->patrol_ns = PATROL_NS;
@@ -187,7 +222,7 @@ int channel_open(const char *name, enum segment_access access, struct channel *c
     if (rc != SHMQ_OK)
         return rc;
     strlcpy(ch->name, name, sizeof ch->name);
-    rc = adopt_settings(ch);
+    rc = adopt_settings(ch, access == SEGMENT_SALVAGE);
     if (rc != SHMQ_OK)
         channel_close(ch);
     return rc;

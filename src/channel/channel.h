@@ -36,12 +36,18 @@ extern const struct segment_kind channel_kind;
 /* shmq_create() without the context on its error. */
 int channel_create(const char *name, const shmq_config *config);
 
+/* With SEGMENT_SALVAGE it needs only one good copy of the settings, and takes a file cut short. */
 int channel_open(const char *name, enum segment_access access, struct channel *ch);
 void channel_close(struct channel *ch);
 
+uint64_t settings_checksum(const struct settings *settings);
+
+/* State the cause and, after a semicolon, what to do. */
 static inline int channel_damaged(const char *what)
 {
-    return error_set(SHMQ_ECORRUPT, "it is damaged: %s", what);
+    return error_set(SHMQ_ECORRUPT,
+                     "it is damaged: %s; shmq-drain --all --print saves what can still be read",
+                     what);
 }
 
 /* Wake every waiter, after a rare change that may concern any of them. */

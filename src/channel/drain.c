@@ -13,8 +13,10 @@
 #include "channel/track.h"
 #include "os/options.h"
 
+#include <bsd/string.h>
+#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/param.h>
 
 enum fate {
     FATE_STAYS,
@@ -35,6 +37,7 @@ struct drain {
     int64_t now_ns;
     uint64_t *shown; /* by slot, the id that the caller saved; NULL if it saves none */
     uint64_t shown_count;
+    bool saved; /* the caller has made them safe */
 };
 
 static bool asked(const struct drain *d, unsigned flags)
@@ -96,13 +99,21 @@ static void look(struct drain *d)
     d->now_ns = clock_now_ns();
 }
 
+/* Whether it may hold a message that is about to be freed. A damaged slot's bytes may be whole. */
+static bool worth_showing(const struct drain *d, uint32_t index, uint64_t word)
+{
+    enum fate fate = fate_of(d, index, word);
+    return fate == FATE_FREED || (fate == FATE_DAMAGED && asked(d, SHMQ_DRAIN_ALL) &&
+                                  load_relaxed(&d->ch.slots[index].id));
+}
+
 /* Show the caller a copy, since with no lock the slot itself may be reused at any moment. */
 static int show(struct drain *d, uint32_t index, unsigned char *copy)
 {
     uint64_t word = load_acquire(&d->ch.slots[index].word);
     char note[SHMQ_NOTE_MAX + 1];
     shmq_msg msg;
-    if (fate_of(d, index, word) != FATE_FREED || !slot_message(&d->ch, index, word, &msg))
+    if (!worth_showing(d, index, word) || !slot_message(&d->ch, index, word, &msg))
         return SHMQ_OK;
     msg.data = memcpy(copy, msg.data, msg.size);
     note_read(&d->ch, index, note);
@@ -119,7 +130,7 @@ static int show_in_order(struct drain *d, struct keyed_slot *doomed, unsigned ch
     look(d);
     for (uint32_t index = 0; index < d->ch.slot_count; index++) {
         const struct slot *slot = &d->ch.slots[index];
-        if (fate_of(d, index, load_acquire(&slot->word)) == FATE_FREED)
+        if (worth_showing(d, index, load_acquire(&slot->word)))
             doomed[count++] = (struct keyed_slot){load_relaxed(&slot->id), index};
     }
     sort_by_key(doomed, count);
@@ -128,6 +139,7 @@ static int show_in_order(struct drain *d, struct keyed_slot *doomed, unsigned ch
         rc = show(d, doomed[i].slot, copy);
     if (rc == SHMQ_OK)
         rc = d->options.save(d->options.context, NULL, NULL);
+    d->saved = rc == SHMQ_OK;
     if (rc != SHMQ_OK)
         error_set(rc, "its messages could not be saved, so none was freed");
     return rc;
@@ -174,6 +186,7 @@ static void go_through(struct drain *d)
 {
     shmq_drain_report *r = &d->report;
     uint64_t ignored = 0;
+    uint64_t shown_damaged = 0;
     uint64_t *const counts[] = {
         [FATE_STAYS] = &ignored,
         [FATE_DAMAGED] = &r->damaged,
@@ -195,11 +208,11 @@ static void go_through(struct drain *d)
             (!asked(d, SHMQ_DRAIN_DRY_RUN) && !carry_out(d, index, word, fate)))
             continue;
         ++*counts[fate];
+        shown_damaged += fate == FATE_DAMAGED && d->shown && d->shown[index];
         if (fate == FATE_FREED)
             r->freed_bytes += load_relaxed(&slot->size);
     }
-    if (d->shown_count > r->freed)
-        r->escaped = d->shown_count - r->freed;
+    r->escaped = d->shown_count - MIN(d->shown_count, r->freed + shown_damaged);
 }
 
 static void count_dirty_locks(struct drain *d)
@@ -240,6 +253,28 @@ static int check_options(const shmq_drain_options *o)
     return SHMQ_OK;
 }
 
+/* For a channel that will not open, with the error `refusal`: show what can be read of it. */
+static int salvage(struct drain *d, const char *name, int refusal)
+{
+    char cause[CAUSE_BYTES];
+    strlcpy(cause, shmq_last_error(), sizeof cause);
+    int rc = channel_open(name, SEGMENT_SALVAGE, &d->ch);
+    if (rc != SHMQ_OK)
+        return rc == SHMQ_ECORRUPT ? error_set(refusal, "%s", cause) : rc;
+    rc = show_all(d);
+    channel_close(&d->ch);
+    return rc == SHMQ_OK ? error_set(refusal, "%s", cause) : rc;
+}
+
+/* The advice to save what can be read has been followed, so say what came of it instead. */
+static void report_saved(const struct drain *d, int rc)
+{
+    char cause[CAUSE_BYTES];
+    strlcpy(cause, shmq_last_error(), sizeof cause);
+    error_set(rc, "%.*s; %" PRIu64 " message%s saved", (int)strcspn(cause, ";"), cause,
+              d->shown_count, d->shown_count == 1 ? " was" : "s were");
+}
+
 static int drain(struct drain *d, const char *name, const shmq_drain_options *options)
 {
     d->options = (shmq_drain_options)SHMQ_DRAIN_OPTIONS_INIT;
@@ -249,6 +284,8 @@ static int drain(struct drain *d, const char *name, const shmq_drain_options *op
     bool dry = asked(d, SHMQ_DRAIN_DRY_RUN);
     if (rc == SHMQ_OK)
         rc = channel_open(name, dry ? SEGMENT_READ : SEGMENT_WRITE, &d->ch);
+    if ((rc == SHMQ_ECORRUPT || rc == SHMQ_EVERSION) && d->options.save)
+        return salvage(d, name, rc);
     if (rc != SHMQ_OK)
         return rc;
 
@@ -260,7 +297,6 @@ static int drain(struct drain *d, const char *name, const shmq_drain_options *op
     } else if (rc == SHMQ_OK) {
         rc = drain_locked(d);
     }
-    free(d->shown);
     channel_close(&d->ch);
     return rc;
 }
@@ -271,6 +307,10 @@ int shmq_drain(const char *name, const shmq_drain_options *options, shmq_drain_r
     int rc = d ? drain(d, name, options) : error_from_errno("starting");
     if (rc == SHMQ_OK)
         options_export(report, &d->report, sizeof d->report);
+    if (d && d->saved && (rc == SHMQ_ECORRUPT || rc == SHMQ_EVERSION) && asked(d, SHMQ_DRAIN_ALL))
+        report_saved(d, rc);
+    if (d)
+        free(d->shown);
     free(d);
     return error_context(rc, "drain", name);
 }

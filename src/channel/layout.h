@@ -90,7 +90,8 @@ struct settings {
     uint32_t spare_slots;
     uint32_t max_participants;
     uint64_t identity; /* random */
-    uint64_t reserved[16];
+    uint64_t reserved[15];
+    uint64_t checksum; /* of the format version and all the above: see channel.c */
 };
 
 enum end {
@@ -177,12 +178,13 @@ struct shared {
     alignas(1024) char error[SHMQ_ERROR_MAX + 1]; /* written before status.end */
     char abort_texts[ABORT_TEXTS][SHMQ_ERROR_MAX + 1];
     struct crash_record crashes[CRASH_RECORDS];
-    alignas(4096) char reserved[4096];
+    alignas(4096) struct settings spare_settings; /* a copy on another page, for salvage */
+    char reserved[4096 - sizeof(struct settings)];
 };
 PINNED(offsetof(struct shared, settings) == 64 && offsetof(struct shared, status) == 256);
 PINNED(offsetof(struct shared, message) == 384 && offsetof(struct shared, writers) == 512);
 PINNED(offsetof(struct shared, readers) == 768 && offsetof(struct shared, readers.head) == 896);
 PINNED(offsetof(struct shared, error) == 2048 && offsetof(struct shared, crashes) == 3328);
-PINNED(sizeof(struct shared) == 8192);
+PINNED(offsetof(struct shared, spare_settings) == 4096 && sizeof(struct shared) == 8192);
 
 #endif

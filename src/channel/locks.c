@@ -8,14 +8,25 @@ static bool is_dirty(const struct lock *lock)
     return load_relaxed(&lock->dirty);
 }
 
+/* Give a damaged lock the advice that all of a channel's damage has. */
+static int explained(int rc)
+{
+    return rc == SHMQ_ECORRUPT ? channel_damaged("a lock makes no sense") : rc;
+}
+
+static int acquire(const struct channel *ch, struct lock *lock, struct deadline *deadline)
+{
+    return explained(lock_acquire(lock, &ch->segment, deadline));
+}
+
 int lock_both_unrepaired(const struct channel *ch, struct deadline *deadline)
 {
     struct lock *readers = &ch->shared->readers.lock;
     for (;;) {
-        int rc = lock_acquire(&ch->shared->writers.lock, &ch->segment, deadline);
+        int rc = acquire(ch, &ch->shared->writers.lock, deadline);
         if (rc != SHMQ_OK)
             return rc;
-        rc = lock_acquire(readers, &ch->segment, &(struct deadline){.timeout_ns = SHMQ_NOWAIT});
+        rc = acquire(ch, readers, &(struct deadline){.timeout_ns = SHMQ_NOWAIT});
         if (rc == SHMQ_OK)
             return rc;
         unlock_writers(ch);
@@ -24,7 +35,7 @@ int lock_both_unrepaired(const struct channel *ch, struct deadline *deadline)
         if (rc != SHMQ_ETIMEDOUT || now_ns >= deadline_at(deadline, now_ns))
             return rc;
         /* A reader is stopped in its lock. Wait for it without holding up the writers too. */
-        rc = lock_acquire(readers, &ch->segment, deadline);
+        rc = acquire(ch, readers, deadline);
         if (rc != SHMQ_OK)
             return rc;
         unlock_readers(ch);
@@ -52,7 +63,7 @@ void unlock_both(const struct channel *ch)
 int lock_side_slowly(const struct channel *ch, struct lock *lock, int tried,
                      struct deadline *deadline)
 {
-    int rc = lock_wait(lock, &ch->segment, tried, deadline);
+    int rc = explained(lock_wait(lock, &ch->segment, tried, deadline));
     if (rc != SHMQ_OK || !is_dirty(lock))
         return rc;
 

@@ -7,10 +7,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum {
-    CAUSE_BYTES = 768,
-};
-
 static _Thread_local char sentence[CAUSE_BYTES + SHMQ_NAME_MAX + 56];
 
 void error_state(const char *format, ...)

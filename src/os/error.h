@@ -5,6 +5,10 @@
 #include <errno.h>
 #include <shmq/shmq.h>
 
+enum {
+    CAUSE_BYTES = 768,
+};
+
 /* These two are macros so that compilers and analysers can see that the result is a failure. */
 
 /* error_set(code, format, ...): state the cause, and return code. */

@@ -179,8 +179,8 @@ static int check_header(const struct segment_kind *kind, const struct path *path
     return SHMQ_OK;
 }
 
-static int map_and_check(const struct segment_kind *kind, const struct path *path, int protection,
-                         struct segment *segment)
+static int map_file(const struct segment_kind *kind, const struct path *path, int protection,
+                    struct segment *segment)
 {
     struct stat file;
     if (fstat(segment->fd, &file) != 0)
@@ -189,10 +189,9 @@ static int map_and_check(const struct segment_kind *kind, const struct path *pat
         return foreign(kind, path);
     segment->bytes = (size_t)file.st_size;
     int rc = map(segment, protection);
-    if (rc != SHMQ_OK)
-        return rc;
-    segment->containers = segment->header->flags & SEGMENT_CONTAINERS;
-    return check_header(kind, path, segment);
+    if (rc == SHMQ_OK)
+        segment->containers = segment->header->flags & SEGMENT_CONTAINERS;
+    return rc;
 }
 
 int segment_open(const struct segment_kind *kind, const char *name, enum segment_access access,
@@ -214,7 +213,9 @@ int segment_open(const struct segment_kind *kind, const char *name, enum segment
     if (opened.fd < 0)
         return error_from_errno("opening %s for %s", path.file, writes ? "writing" : "reading");
 
-    rc = map_and_check(kind, &path, writes ? PROT_READ | PROT_WRITE : PROT_READ, &opened);
+    rc = map_file(kind, &path, writes ? PROT_READ | PROT_WRITE : PROT_READ, &opened);
+    if (rc == SHMQ_OK && access != SEGMENT_SALVAGE)
+        rc = check_header(kind, &path, &opened);
     if (rc == SHMQ_OK && access == SEGMENT_WRITE)
         rc = presence_begin(&opened);
     if (rc != SHMQ_OK) {

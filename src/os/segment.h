@@ -53,9 +53,10 @@ struct segment_plan {
 };
 
 enum segment_access {
-    SEGMENT_READ,   /* no presence, and no locks */
-    SEGMENT_WRITE,  /* with a presence */
-    SEGMENT_SIGNAL, /* writable, with no presence and so no locks: open to any PID namespace */
+    SEGMENT_READ,    /* no presence, and no locks */
+    SEGMENT_WRITE,   /* with a presence */
+    SEGMENT_SIGNAL,  /* writable, with no presence and so no locks: open to any PID namespace */
+    SEGMENT_SALVAGE, /* as SEGMENT_READ, whatever its header says */
 };
 
 int segment_create(const struct segment_kind *kind, const char *name,

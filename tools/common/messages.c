@@ -121,7 +121,8 @@ static void hint_for(int rc, const char *channel)
         hint("\"ls -l /dev/shm\" shows the owners; shmq-create's --mode and --group let others in");
         break;
     case SHMQ_ECORRUPT:
-        hint("\"shmq-rm --force %s\" removes it, with all that it holds", channel);
+        hint("after \"shmq-drain %s --all --print > FILE\", \"shmq-rm --force %s\" removes it",
+             channel, channel);
         break;
     case SHMQ_ENOSPC:
         hint("lower --memory or --capacity, or make room: see \"df -h /dev/shm\"");
