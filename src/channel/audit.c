@@ -9,6 +9,7 @@
 #include "channel/audit.h"
 
 #include "channel/order.h"
+#include "channel/reap.h"
 #include "channel/repair.h"
 #include "channel/slot.h"
 
@@ -17,6 +18,13 @@
 enum {
     LATEST_SLOTS = 1 << 16, /* under a millisecond's work */
 };
+
+/* A lease that its row does not count would not hold up the end. */
+static bool lease_is_uncounted(const struct channel *ch, uint32_t index, uint64_t word)
+{
+    const struct row *row = &ch->rows[word_owner(word) % ch->config.max_participants];
+    return !load_acquire(&row->holding) && slot_unchanged(&ch->slots[index], word);
+}
 
 static bool finds_fault(const struct channel *ch, uint32_t first, uint32_t count)
 {
@@ -38,7 +46,9 @@ static bool finds_fault(const struct channel *ch, uint32_t first, uint32_t count
         if (state == SLOT_FREE)
             continue;
         if ((state == SLOT_QUEUED && (!filled || load_relaxed(&ch->slots[index].id) < first_id)) ||
-            (state == SLOT_RETRY && no_retries) || slot_damaged(ch, index, word))
+            (state == SLOT_RETRY && no_retries) ||
+            (state == SLOT_LEASED && lease_is_uncounted(ch, index, word)) ||
+            slot_damaged(ch, index, word))
             return true;
     }
     return false;
@@ -52,8 +62,8 @@ bool audit(const struct channel *ch, uint32_t first, uint32_t count)
     if (!finds_fault(ch, first, count) || lock_both(ch, &briefly) != SHMQ_OK)
         return false;
     bool faulty = finds_fault(ch, first, count);
-    if (faulty)
-        repair(ch);
+    if (faulty && repair(ch) == SHMQ_OK)
+        reap_all(ch);
     unlock_both(ch);
     return faulty;
 }

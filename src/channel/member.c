@@ -64,13 +64,26 @@ static int take_row(struct member *m)
     return SHMQ_OK;
 }
 
+/* Only damage to the count of serials gives us a dead process's, whose row would then seem alive.
+ */
+static int reap_namesakes(const struct channel *ch)
+{
+    int rc = SHMQ_OK;
+    for (uint32_t row = 0; row < rows_used(ch) && rc == SHMQ_OK; row++)
+        if (row_serial(load_acquire(&ch->rows[row].word)) == ch->segment.serial)
+            rc = reap_row(ch, row);
+    return rc;
+}
+
 static int join(struct member *m, const shmq_cancel *cancel)
 {
     struct deadline deadline = {.timeout_ns = LOCK_PATIENCE_NS, .cancel = cancel};
     int rc = patience(lock_both(&m->ch, &deadline));
     if (rc != SHMQ_OK)
         return rc;
-    rc = reap_all(&m->ch);
+    rc = reap_namesakes(&m->ch);
+    if (rc == SHMQ_OK)
+        rc = reap_all(&m->ch);
     if (rc == SHMQ_OK)
         rc = check_single(&m->ch, m->role);
     if (rc == SHMQ_OK)
