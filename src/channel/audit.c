@@ -26,18 +26,34 @@ static bool lease_is_uncounted(const struct channel *ch, uint32_t index, uint64_
     return !load_acquire(&row->holding) && slot_unchanged(&ch->slots[index], word);
 }
 
+static bool ring_length_is_wrong(const struct channel *ch, uint64_t head)
+{
+    uint64_t tail = load_acquire(&ch->shared->writers.tail);
+    return tail - head > ch->slot_count || order_filled(ch, head) != (tail != head) ||
+           (tail != head && !order_filled(ch, tail - 1));
+}
+
+/* Under the readers' lock. */
+static bool heap_is_too_long(const struct channel *ch)
+{
+    uint32_t retries = load_relaxed(&ch->shared->status.retries);
+    if (retries == 0 || retries > ch->slot_count)
+        return retries;
+    uint32_t last = ch->retry_heap[retries - 1];
+    return last >= ch->slot_count || word_state(load_relaxed(&ch->slots[last].word)) != SLOT_RETRY;
+}
+
 static bool finds_fault(const struct channel *ch, uint32_t first, uint32_t count)
 {
     uint64_t head = load_acquire(&ch->shared->readers.head);
     uint64_t entry = load_acquire(order_entry(ch, head));
-    uint64_t length = load_acquire(&ch->shared->writers.tail) - head;
+    uint32_t retries = load_acquire(&ch->shared->status.retries);
     bool filled = entry_is_for(entry, head) && entry_slot(entry) < ch->slot_count;
-    if (length > ch->slot_count || filled != (length > 0))
+    if (ring_length_is_wrong(ch, head))
         return true;
 
     /* The ring is in the order of ids, so a queued message before its first is not in it. */
     uint64_t first_id = filled ? load_relaxed(&ch->slots[entry_slot(entry)].id) : UINT64_MAX;
-    bool no_retries = !load_relaxed(&ch->shared->status.retries);
     for (uint32_t index = first; count > 0; count--, index++) {
         if (index >= ch->slot_count)
             index = 0;
@@ -46,7 +62,7 @@ static bool finds_fault(const struct channel *ch, uint32_t first, uint32_t count
         if (state == SLOT_FREE)
             continue;
         if ((state == SLOT_QUEUED && (!filled || load_relaxed(&ch->slots[index].id) < first_id)) ||
-            (state == SLOT_RETRY && no_retries) ||
+            (state == SLOT_RETRY && !retries) ||
             (state == SLOT_LEASED && lease_is_uncounted(ch, index, word)) ||
             slot_damaged(ch, index, word))
             return true;
@@ -59,9 +75,10 @@ bool audit(const struct channel *ch, uint32_t first, uint32_t count)
     count = MIN(count, ch->slot_count);
     first %= ch->slot_count;
     struct deadline briefly = {.timeout_ns = SHMQ_NOWAIT};
-    if (!finds_fault(ch, first, count) || lock_both(ch, &briefly) != SHMQ_OK)
+    bool has_heap = load_relaxed(&ch->shared->status.retries);
+    if (!(has_heap || finds_fault(ch, first, count)) || lock_both(ch, &briefly) != SHMQ_OK)
         return false;
-    bool faulty = finds_fault(ch, first, count);
+    bool faulty = heap_is_too_long(ch) || finds_fault(ch, first, count);
     if (faulty && repair(ch) == SHMQ_OK)
         reap_all(ch);
     unlock_both(ch);
