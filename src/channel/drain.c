@@ -72,6 +72,14 @@ static enum fate fate_of_orphaned_lease(const struct drain *d, const struct slot
     return fatal ? FATE_DEAD_LETTERED : FATE_REQUEUED;
 }
 
+/* Its reader closed without getting the locks, so reaping has yet to queue it again. */
+static bool lease_was_left(const struct drain *d, uint64_t word)
+{
+    uint32_t row = word_owner(word) % d->ch.config.max_participants;
+    return word_state(word) == SLOT_LEASED &&
+           row_state(load_acquire(&d->ch.rows[row].word)) != ROW_ACTIVE;
+}
+
 static enum fate fate_of(const struct drain *d, uint32_t index, uint64_t word)
 {
     const struct slot *slot = &d->ch.slots[index];
@@ -82,7 +90,7 @@ static enum fate fate_of(const struct drain *d, uint32_t index, uint64_t word)
     bool orphaned = census_orphaned(&d->ch, &d->census, word);
     if (word_in(word, WRITER_OWNED))
         return orphaned ? FATE_UNRESERVED : FATE_STAYS;
-    if (word_in(word, WAITING))
+    if (word_in(word, WAITING) || lease_was_left(d, word))
         return queued_is_selected(d, slot, word & FLAG_HOLDER_CRASHED) ? FATE_FREED : FATE_STAYS;
     if (word_state(word) == SLOT_LEASED && orphaned)
         return fate_of_orphaned_lease(d, slot, word);
