@@ -49,7 +49,8 @@ static bool finds_fault(const struct channel *ch, uint32_t first, uint32_t count
     uint64_t entry = load_acquire(order_entry(ch, head));
     uint32_t retries = load_acquire(&ch->shared->status.retries);
     bool filled = entry_is_for(entry, head) && entry_slot(entry) < ch->slot_count;
-    if (ring_length_is_wrong(ch, head))
+    if (ring_length_is_wrong(ch, head) ||
+        (filled && !word_is_fresh(load_acquire(&ch->slots[entry_slot(entry)].word))))
         return true;
 
     /* The ring is in the order of ids, so a queued message before its first is not in it. */
