@@ -8,6 +8,14 @@ add_library(test_support STATIC
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC shmq::shmq PkgConfig::CMOCKA PkgConfig::BSD Threads::Threads)
 
+# See support/simulation.h. These programs hold the library's objects, and see its private headers.
+add_library(test_simulation STATIC support/simulation.c)
+target_include_directories(test_simulation PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_simulation PUBLIC shmq_objects)
+target_sources(test_simulation INTERFACE $<TARGET_OBJECTS:shmq_objects>)
+target_link_options(test_simulation INTERFACE
+  LINKER:--wrap=clock_gettime,--wrap=pthread_mutex_clocklock,--wrap=syscall,--wrap=mmap64)
+
 # shmq_add_test(NAME [TIMEOUT seconds] [SOURCES more.c...] [LIBRARIES more...]): build the cmocka
 # program NAME.c as the target FOLDER_NAME, and run it as the test FOLDER.NAME.
 function(shmq_add_test name)

@@ -1,0 +1,2 @@
+shmq_add_test(cases LIBRARIES test_simulation)
+shmq_add_test(every_byte LIBRARIES test_simulation)

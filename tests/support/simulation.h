@@ -1,0 +1,33 @@
+/*
+ * Whole channel lives in one thread, fast and repeatable.
+ *
+ * A program that links test_simulation has its own copy of the library, with a simulated monotonic
+ * clock: each reading takes a moment, and a sleep moves the clock to its end at once. Segments are
+ * mapped terabytes apart, so that a wild index faults and cannot land in a neighbour.
+ */
+#ifndef SHMQ_TESTS_SIMULATION_H
+#define SHMQ_TESTS_SIMULATION_H
+
+#include "channel/channel.h"
+
+#define MINUTES(n) (60 * NS_PER_S * (n))
+
+void simulate_passing(int64_t duration_ns);
+
+/* Set the clock back to its start. No channel may be in use. */
+void simulate_reboot(void);
+
+/* Drop a handle as its process's death would, between two calls. */
+void simulate_writer_crash(shmq_writer *w);
+void simulate_reader_crash(shmq_reader *r);
+
+/* A step of splitmix64. */
+static inline uint64_t random_next(uint64_t *state)
+{
+    uint64_t z = *state += 0x9e3779b97f4a7c15;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return z ^ z >> 31;
+}
+
+#endif
