@@ -25,6 +25,7 @@ __typeof__(mmap) __real_mmap64, __wrap_mmap64;
 long __real_syscall(long number, ...), __wrap_syscall(long number, ...);
 
 static int64_t simulated_ns = BOOT_NS;
+static void (*during_next_sleep)(void);
 
 void simulate_passing(int64_t duration_ns)
 {
@@ -36,8 +37,17 @@ void simulate_reboot(void)
     simulated_ns = BOOT_NS;
 }
 
+void simulate_next_sleep(void (*act)(void))
+{
+    during_next_sleep = act;
+}
+
 static void sleep_until(const struct timespec *until)
 {
+    void (*act)(void) = during_next_sleep;
+    during_next_sleep = NULL;
+    if (act)
+        act();
     simulated_ns = MAX(simulated_ns, until->tv_sec * NS_PER_S + until->tv_nsec);
 }
 

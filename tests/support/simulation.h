@@ -14,6 +14,9 @@
 
 void simulate_passing(int64_t duration_ns);
 
+/* Have the next sleep call act() first, as another process might run then. NULL calls it off. */
+void simulate_next_sleep(void (*act)(void));
+
 /* Set the clock back to its start. No channel may be in use. */
 void simulate_reboot(void);
 
