@@ -4,6 +4,7 @@
 
 #include "channel/layout.h"
 #include "os/error.h"
+#include "os/text.h"
 
 /* Not a failure: the caller should wait and try again. It never leaves the library. */
 enum {
@@ -52,12 +53,6 @@ static inline int channel_damaged(const char *what)
 
 /* Wake every waiter, after a rare change that may concern any of them. */
 void channel_wake_all(const struct channel *ch);
-
-/* Copy text, which may be NULL, into to[0..size) without cutting a UTF-8 character in two. */
-void copy_text_whole(char *to, const char *text, size_t size);
-
-/* Copy text from shared memory, where it may lack its end, into to[0..size). */
-void copy_shared_text(char *to, const char *from, size_t size);
 
 /*
  * The locks. Each of these returns with the data whole: whoever finds a lock dirty takes both and

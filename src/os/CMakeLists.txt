@@ -5,4 +5,5 @@ target_sources(shmq_objects PRIVATE
   lock.c
   options.c
   presence.c
-  segment.c)
+  segment.c
+  text.c)
