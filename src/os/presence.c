@@ -191,3 +191,10 @@ bool presence_has_thread(const struct segment *segment, pid_t thread)
     return any_has_thread(segment->fd, thread, (off_t)thread + 1, thread) ||
            any_has_thread(segment->fd, 1, INT_MAX, thread);
 }
+
+bool presence_alone(const struct segment *segment)
+{
+    off_t ours = (off_t)segment->serial;
+    return find_locked(segment->fd, 0, ours) == NONE_LOCKED &&
+           find_locked(segment->fd, ours + 1, SERIALS) == NONE_LOCKED;
+}

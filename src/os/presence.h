@@ -26,6 +26,9 @@ void presence_end(struct segment *segment);
 /* One system call, which a read-only mapping may make too. In doubt it says yes. */
 bool presence_alive(const struct segment *segment, uint64_t serial);
 
+/* Whether this mapping's is the only presence. In doubt it says no. */
+bool presence_alone(const struct segment *segment);
+
 /* Within one PID namespace: whether a process with a presence has this thread. In doubt, yes. */
 bool presence_has_thread(const struct segment *segment, pid_t thread);
 

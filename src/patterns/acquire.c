@@ -13,20 +13,13 @@
 #include "patterns/limiter.h"
 
 #include "os/cancel.h"
-#include "os/error.h"
-#include "os/presence.h"
 
 #include <inttypes.h>
 
-#define PATROL_NS (50 * NS_PER_MS)
-#define SLICE_NS  (100 * NS_PER_MS)
-#define LAPSE_NS  NS_PER_S /* a waiter that has not run for this long is passed over */
+#define SLICE_NS (100 * NS_PER_MS)
+#define LAPSE_NS NS_PER_S /* a waiter that has not run for this long is passed over */
 
 #define LAST_PLACE UINT64_MAX
-
-enum {
-    BLOCKED = 1,
-};
 
 struct request {
     uint64_t weight;
@@ -157,10 +150,7 @@ static int attempt(shmq_limiter *l, struct request *request)
 
 static void patrol_if_due(const shmq_limiter *l)
 {
-    int64_t now_ns = clock_coarse_ns();
-    int64_t last_ns = load_relaxed(&l->shared->patrolled_ns);
-    bool recent = last_ns <= now_ns && last_ns > now_ns - PATROL_NS;
-    if (!recent && atomic_compare_exchange_strong(&l->shared->patrolled_ns, &last_ns, now_ns))
+    if (object_patrol_is_due(&l->shared->patrolled_ns))
         limiter_patrol(l);
 }
 
@@ -183,13 +173,6 @@ static int acquire(shmq_limiter *l, struct request *request)
     }
 }
 
-static int check_handle(const shmq_limiter *l)
-{
-    if (!l)
-        return error_set(SHMQ_EINVAL, "the handle is NULL");
-    return presence_forked(&l->segment) ? presence_fork_error() : SHMQ_OK;
-}
-
 static int check_weight(const shmq_limiter *l, uint64_t weight)
 {
     uint64_t limit = l->config.slots + l->config.burst;
@@ -207,7 +190,7 @@ static int check_weight(const shmq_limiter *l, uint64_t weight)
 
 int shmq_limiter_acquire(shmq_limiter *l, uint64_t weight, int64_t timeout_ns)
 {
-    int rc = check_handle(l);
+    int rc = object_check((struct segment *)l);
     if (rc == SHMQ_OK)
         rc = check_weight(l, weight);
     if (rc == SHMQ_OK) {
@@ -237,7 +220,7 @@ static int release(shmq_limiter *l, uint64_t weight)
 
 int shmq_limiter_release(shmq_limiter *l, uint64_t weight)
 {
-    int rc = check_handle(l);
+    int rc = object_check((struct segment *)l);
     if (rc == SHMQ_OK)
         rc = release(l, weight);
     return error_context(rc, "release to", l ? l->name : NULL);
@@ -258,7 +241,7 @@ static int estimate_delay(const shmq_limiter *l, uint64_t weight, int64_t *delay
 
 int shmq_limiter_delay(shmq_limiter *l, uint64_t weight, int64_t *delay_ns)
 {
-    int rc = check_handle(l);
+    int rc = object_check((struct segment *)l);
     if (rc == SHMQ_OK)
         rc = estimate_delay(l, weight, delay_ns);
     return error_context(rc, "find the delay of", l ? l->name : NULL);

@@ -2,15 +2,12 @@
 #include "patterns/limiter.h"
 
 #include "os/cancel.h"
-#include "os/error.h"
 #include "os/options.h"
-#include "os/presence.h"
 
 #include <bsd/stdlib.h>
 #include <bsd/string.h>
 #include <inttypes.h>
 #include <math.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const struct segment_kind limiter_kind = {"shmq-limit.", "limiter", "shmqlimt", 1};
@@ -20,7 +17,6 @@ static const struct segment_kind limiter_kind = {"shmq-limit.", "limiter", "shmq
 
 enum {
     PARTICIPANTS_DEFAULT = 1024,
-    PARTICIPANTS_MAX = 4096,
 };
 
 static int check_settings(const struct limiter_settings *s)
@@ -36,12 +32,7 @@ static int check_settings(const struct limiter_settings *s)
                          "rate is %g a second, and must give the burst of %" PRIu64
                          " within 10 years",
                          s->rate, s->burst);
-    if (s->max_participants < 1 || s->max_participants > PARTICIPANTS_MAX)
-        return error_set(SHMQ_EINVAL, "max-participants is %" PRIu32 ", and must be 1 to %d",
-                         s->max_participants, PARTICIPANTS_MAX);
-    if (s->flags & ~(uint32_t)SHMQ_CONTAINERS)
-        return error_set(SHMQ_EINVAL, "flags %#" PRIx32 " are not all known", s->flags);
-    return SHMQ_OK;
+    return object_check_settings(s->flags, "max-participants", s->max_participants);
 }
 
 static uint64_t bytes_for(const struct limiter_settings *s)
@@ -56,7 +47,7 @@ static int fill(const struct segment *segment, const void *settings)
     return lock_init(&shared->lock, segment);
 }
 
-static int create(const char *name, const shmq_limiter_config *config)
+static int create(const char *name, const void *config)
 {
     shmq_limiter_config c = SHMQ_LIMITER_CONFIG_INIT;
     int rc = options_import(&c, sizeof c, config);
@@ -72,7 +63,7 @@ static int create(const char *name, const shmq_limiter_config *config)
     rc = check_settings(&settings);
     if (rc != SHMQ_OK)
         return rc;
-    uint32_t flags = c.flags & SHMQ_CONTAINERS ? SEGMENT_CONTAINERS : 0;
+    uint32_t flags = object_segment_flags(c.flags);
     struct segment_plan plan = {bytes_for(&settings), flags, c.mode, c.group, fill, &settings};
     return segment_create(&limiter_kind, name, &plan);
 }
@@ -82,42 +73,33 @@ int shmq_limiter_create(const char *name, const shmq_limiter_config *config)
     return error_context(create(name, config), "create limiter", name);
 }
 
-static int adopt_settings(shmq_limiter *l)
+/* Check the segment that the handle has mapped. A failure closes it. */
+static int adopt(shmq_limiter *l, const char *name)
 {
     l->shared = (struct limiter_shared *)l->segment.header;
     struct limiter_settings s = {0};
     if (l->segment.bytes >= sizeof *l->shared)
         s = l->shared->settings;
-    if (check_settings(&s) != SHMQ_OK || bytes_for(&s) != l->segment.bytes ||
-        l->segment.containers != !!(s.flags & SHMQ_CONTAINERS))
-        return error_set(SHMQ_ECORRUPT, "it is damaged: its settings make no sense");
-    struct stat file;
-    if (fstat(l->segment.fd, &file) != 0)
-        return error_from_errno("examining its file");
     l->config = (shmq_limiter_config){
         .struct_size = sizeof l->config,
         .flags = s.flags,
         .slots = s.slots,
         .rate = s.rate,
         .burst = s.burst,
-        .mode = file.st_mode & 0777,
-        .group = file.st_gid,
         .max_participants = s.max_participants,
     };
-    return SHMQ_OK;
+    strlcpy(l->name, name, sizeof l->name);
+    int rc = object_adopt(&l->segment, check_settings(&s) == SHMQ_OK, bytes_for(&s), s.flags,
+                          &l->config.mode, &l->config.group);
+    if (rc != SHMQ_OK)
+        segment_close(&l->segment);
+    return rc;
 }
 
 int limiter_map(const char *name, enum segment_access access, shmq_limiter *l)
 {
-    *l = (shmq_limiter){0};
     int rc = segment_open(&limiter_kind, name, access, &l->segment);
-    if (rc != SHMQ_OK)
-        return rc;
-    strlcpy(l->name, name, sizeof l->name);
-    rc = adopt_settings(l);
-    if (rc != SHMQ_OK)
-        segment_close(&l->segment);
-    return rc;
+    return rc == SHMQ_OK ? adopt(l, name) : rc;
 }
 
 int limiter_removed_error(void)
@@ -136,13 +118,6 @@ void limiter_patrol(const shmq_limiter *l)
             limiter_wake_first(l);
         }
     }
-}
-
-static int lock_patiently(const shmq_limiter *l, const shmq_cancel *cancel)
-{
-    struct deadline deadline = {.timeout_ns = LOCK_PATIENCE_NS, .cancel = cancel};
-    int rc = lock_acquire(&l->shared->lock, &l->segment, &deadline);
-    return rc == SHMQ_ETIMEDOUT ? SHMQ_EBUSY : rc;
 }
 
 /* Under the lock. */
@@ -175,7 +150,7 @@ static int join(shmq_limiter *l, const shmq_cancel *cancel)
 {
     if (seats_end(l) == l->shared->seats + l->config.max_participants)
         limiter_patrol(l);
-    int rc = lock_patiently(l, cancel);
+    int rc = object_lock(&l->shared->lock, &l->segment, cancel);
     if (rc != SHMQ_OK)
         return rc;
     rc = take_seat(l);
@@ -183,25 +158,15 @@ static int join(shmq_limiter *l, const shmq_cancel *cancel)
     return rc;
 }
 
-static int find(const char *name, const shmq_limiter_options *o, shmq_limiter *l)
-{
-    struct deadline deadline = {.timeout_ns = o->wait_ns, .cancel = o->cancel};
-    int rc = shmq_cancel_fired(o->cancel) ? cancel_error() : SHMQ_OK;
-    while (rc == SHMQ_OK || rc == SHMQ_EEXIST) {
-        rc = limiter_map(name, SEGMENT_WRITE, l);
-        if (rc != SHMQ_ENOENT)
-            break;
-        rc = o->create ? create(name, o->create) : segment_await(&limiter_kind, &deadline);
-    }
-    return rc;
-}
-
 static int attach(const char *name, const shmq_limiter_options *options, shmq_limiter *l)
 {
     shmq_limiter_options o = SHMQ_LIMITER_OPTIONS_INIT;
     int rc = options_import(&o, sizeof o, options);
+    struct if_missing if_missing = {create, o.create, {o.wait_ns, .cancel = o.cancel}};
     if (rc == SHMQ_OK)
-        rc = find(name, &o, l);
+        rc = object_find(&limiter_kind, name, &if_missing, &l->segment);
+    if (rc == SHMQ_OK)
+        rc = adopt(l, name);
     if (rc != SHMQ_OK)
         return rc;
     rc = join(l, o.cancel);
@@ -214,7 +179,7 @@ static int attach(const char *name, const shmq_limiter_options *options, shmq_li
 
 int shmq_limiter_open(const char *name, const shmq_limiter_options *options, shmq_limiter **out)
 {
-    shmq_limiter *l = malloc(sizeof *l);
+    shmq_limiter *l = calloc(1, sizeof *l);
     int rc = !out ? error_set(SHMQ_EINVAL, "out is NULL")
              : !l ? error_from_errno("making a handle")
                   : attach(name, options, l);
@@ -260,7 +225,7 @@ static int unlink_and_stop(const shmq_limiter *l)
 static int remove_if_unused(const shmq_limiter *l)
 {
     limiter_patrol(l);
-    int rc = lock_patiently(l, NULL);
+    int rc = object_lock(&l->shared->lock, &l->segment, NULL);
     if (rc != SHMQ_OK)
         return rc;
     unsigned attached = 0;
@@ -275,10 +240,11 @@ static int remove_if_unused(const shmq_limiter *l)
 
 static int remove_limiter(const char *name, unsigned flags)
 {
-    if (flags & ~(unsigned)SHMQ_REMOVE_FORCE)
-        return error_set(SHMQ_EINVAL, "flags %#x are not all known", flags);
+    int rc = object_check_remove_flags(flags);
+    if (rc != SHMQ_OK)
+        return rc;
     shmq_limiter l;
-    int rc = limiter_map(name, SEGMENT_WRITE, &l);
+    rc = limiter_map(name, SEGMENT_WRITE, &l);
     if (rc != SHMQ_OK)
         return flags ? segment_unlink(&limiter_kind, name) : rc;
     rc = flags ? unlink_and_stop(&l) : remove_if_unused(&l);

@@ -8,7 +8,7 @@
 #ifndef SHMQ_PATTERNS_LIMITER_H
 #define SHMQ_PATTERNS_LIMITER_H
 
-#include "os/lock.h"
+#include "patterns/object.h"
 
 #include <shmq/limit.h>
 #include <sys/param.h>
@@ -59,12 +59,12 @@ static_assert(offsetof(struct limiter_shared, lock) == 128, "layout changed: rai
 static_assert(offsetof(struct limiter_shared, seats) == 512, "layout changed: raise the version");
 
 struct shmq_limiter {
+    struct segment segment; /* first, for object_check() */
     struct limiter_shared *shared;
     struct seat *seat; /* NULL for an onlooker */
     uint64_t held;
     shmq_cancel *cancel;
     shmq_limiter_config config; /* checked and private, so damage cannot move a bound */
-    struct segment segment;
     char name[SHMQ_NAME_MAX + 1];
 };
 

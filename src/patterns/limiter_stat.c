@@ -1,9 +1,6 @@
 /* Describing a limiter from a read-only mapping. */
 #include "patterns/limiter.h"
 
-#include "os/error.h"
-#include "os/presence.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,10 +66,10 @@ static void describe(const shmq_limiter *l, struct report *report)
 
 static int stat_limiter(const char *name, unsigned flags, shmq_limiter_status **out)
 {
-    if (flags || !out)
-        return error_set(SHMQ_EINVAL, "%s", out ? "flags is not 0" : "out is NULL");
     shmq_limiter l;
-    int rc = limiter_map(name, SEGMENT_READ, &l);
+    int rc = object_check_stat_arguments(flags, out);
+    if (rc == SHMQ_OK)
+        rc = limiter_map(name, SEGMENT_READ, &l);
     if (rc != SHMQ_OK)
         return rc;
     struct report *report =

@@ -2,10 +2,8 @@
 #include "patterns/support.h"
 
 #include <bsd/stdlib.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -295,16 +293,12 @@ static void damage_to_any_word_neither_crashes_nor_hangs(void **state)
                                             LIMITER(.rate = 10, .max_participants = 2)};
     const uint64_t words[] = {UINT64_MAX, INT64_MAX, (uint64_t)INT64_MIN};
     const char *name = unique_name();
-    char path[300];
-    snprintf(path, sizeof path, "/dev/shm/shmq-limit.%s", name);
     for (size_t trial = 0; trial < COUNT_OF(configs) * COUNT_OF(words); trial++) {
         for (off_t at = 0; at < 512 + 128; at += 8) {
             shmq_limiter *bystander;
             shmq_limiter_options options = {sizeof options, .create = configs[trial % 2]};
             assert_ok(shmq_limiter_open(name, &options, &bystander));
-            int fd = open(path, O_WRONLY);
-            assert_int_equal(pwrite(fd, &words[trial / 2], 8, at), 8);
-            close(fd);
+            overwrite_word("shmq-limit.", name, at, words[trial / 2]);
             use_whatever_it_gives(name);
             shmq_limiter_close(bystander);
         }
