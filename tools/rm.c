@@ -1,20 +1,43 @@
-/* shmq-rm: removes channels. */
-#include <shmq/shmq.h>
+/* shmq-rm: removes channels, topics and limiters. */
+#include <shmq/limit.h>
+#include <shmq/topic.h>
 #include <stdlib.h>
 
+#include "common/kinds.h"
 #include "common/messages.h"
 #include "verbs.h"
 
 static bool force;
+static int kind = KIND_ANY;
 
-static int remove_channel(const char *name)
+static int remove_named(const char *name)
 {
-    int rc = shmq_remove(name, force ? SHMQ_REMOVE_FORCE : 0);
+    static int (*const removers[KINDS])(const char *, unsigned) = {shmq_remove, shmq_topic_remove,
+                                                                   shmq_limiter_remove};
+    unsigned flags = force ? SHMQ_REMOVE_FORCE : 0;
+
+    if (kind != KIND_ANY)
+        return removers[kind](name, flags);
+
+    int rc = SHMQ_ENOENT;
+    for (int each = 0; each < KINDS && rc == SHMQ_ENOENT; each++)
+        rc = removers[each](name, flags);
+    return rc;
+}
+
+static int remove_one(const char *name)
+{
+    int rc = remove_named(name);
 
     if (rc == SHMQ_ENOENT && force)
         return EXIT_SUCCESS;
 
-    int status = exit_code_for(rc, NULL);
+    if (rc == SHMQ_ENOENT && kind == KIND_ANY)
+        report("cannot remove \"%s\": there is no such channel, topic or limiter", name);
+    else if (rc != SHMQ_OK && rc != SHMQ_EINVAL)
+        report("%s", shmq_last_error());
+
+    int status = rc == SHMQ_OK || rc == SHMQ_EINVAL ? exit_code_for(rc, NULL) : EXIT_FAILURE;
     if (rc == SHMQ_ENOENT)
         hint("\"shmq-stat\" lists the channels");
     else if (rc == SHMQ_EBUSY)
@@ -29,7 +52,7 @@ static int run_rm(const struct operands *operands)
     int worst = EXIT_SUCCESS;
 
     for (int i = 0; i < operands->count; i++) {
-        int status = remove_channel(operands->values[i]);
+        int status = remove_one(operands->values[i]);
 
         if (status > worst)
             worst = status;
@@ -41,15 +64,17 @@ static const struct verb_option options[] = {
     {"force", NULL,
      "remove it whatever it holds, and pass over a missing one; attached processes get an error",
      set_flag, &force, .letter = 'f'},
+    KIND_OPTION(&kind),
     {0},
 };
 
 const struct verb rm_verb = {
     .name = "rm",
-    .summary = "remove channels",
+    .summary = "remove channels, topics or limiters",
     .usage = "NAME...",
     .description = "Remove channels and free their memory. It refuses one while processes are "
-                   "attached or messages remain, and goes on to the next.",
+                   "attached or messages remain, and goes on to the next.\n"
+                   "It also removes limiters, and topics as \"shmq-topic rm\" does.",
     .example = "shmq-drain jobs --all --print > left-over.txt && shmq-rm jobs",
     .groups = {{NULL, options}},
     .min_operands = 1,

@@ -226,11 +226,6 @@ static int run_send(const struct operands *operands)
     return finish(&sender, status);
 }
 
-static const char *set_only_file(const struct verb_option *option, const char *text)
-{
-    return file != NULL ? "one file" : set_text(option, text);
-}
-
 static const struct verb_option options[] = {
     {"file", "FILE", "send the whole of FILE as one message; - is stdin", set_only_file,
      .target = &file},

@@ -25,6 +25,8 @@ static const struct verb *const verbs[] = {
     &stat_verb,
     &drain_verb,
     &rm_verb,
+    &topic_verb,
+    &limit_verb,
     &bridge_program,
     &bench_program,
     NULL,

@@ -11,5 +11,7 @@ extern const struct verb complete_verb;
 extern const struct verb stat_verb;
 extern const struct verb drain_verb;
 extern const struct verb rm_verb;
+extern const struct verb topic_verb;
+extern const struct verb limit_verb;
 
 #endif

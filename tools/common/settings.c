@@ -26,7 +26,7 @@ static const char *set_number32(const struct verb_option *option, const char *te
     return expected;
 }
 
-static const char *set_mode(const struct verb_option *option, const char *text)
+const char *set_mode(const struct verb_option *option, const char *text)
 {
     unsigned long mode = strtoul(text, NULL, 8);
 
@@ -36,7 +36,7 @@ static const char *set_mode(const struct verb_option *option, const char *text)
     return NULL;
 }
 
-static const char *set_group(const struct verb_option *option, const char *text)
+const char *set_group(const struct verb_option *option, const char *text)
 {
     const struct group *group = getgrnam(text);
     uint64_t id = group != NULL ? group->gr_gid : 0;
@@ -47,7 +47,7 @@ static const char *set_group(const struct verb_option *option, const char *text)
     return NULL;
 }
 
-static const char *set_wait(const struct verb_option *option, const char *text)
+const char *set_wait(const struct verb_option *option, const char *text)
 {
     *(int64_t *)option->target = SHMQ_FOREVER;
     return text == NULL ? NULL : set_time(option, text);

@@ -16,6 +16,11 @@ extern const struct verb_option opening_options[];  /* --create and --wait[=TIME
         "Settings for --create", settings_options                                                  \
     }
 
+/* Their setters, for other objects' options. */
+const char *set_mode(const struct verb_option *option, const char *text);  /* uint32_t */
+const char *set_group(const struct verb_option *option, const char *text); /* uint32_t */
+const char *set_wait(const struct verb_option *option, const char *text);  /* int64_t, ns */
+
 /* What settings_options asked for, over the defaults. */
 shmq_config settings_config(void);
 

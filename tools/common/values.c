@@ -146,6 +146,11 @@ const char *set_text(const struct verb_option *option, const char *text)
     return NULL;
 }
 
+const char *set_only_file(const struct verb_option *option, const char *text)
+{
+    return *(const char **)option->target != NULL ? "one file" : set_text(option, text);
+}
+
 const char *set_number(const struct verb_option *option, const char *text)
 {
     uint64_t *value = option->target;

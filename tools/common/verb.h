@@ -29,6 +29,8 @@ const char *set_number(const struct verb_option *option, const char *text); /* u
 const char *set_size(const struct verb_option *option, const char *text);   /* uint64_t, bytes */
 const char *set_time(const struct verb_option *option, const char *text);   /* int64_t, ns */
 const char *set_rate(const struct verb_option *option, const char *text);   /* double, a second */
+/* set_text(), but refusing a second. */
+const char *set_only_file(const struct verb_option *option, const char *text);
 /* int: the position of the word in a value such as "wait|drop". */
 const char *set_choice(const struct verb_option *option, const char *text);
 

@@ -8,8 +8,7 @@
 #include "common/settings.h"
 #include "stat/stat.h"
 
-/* Padded to at least width. */
-static void print_escaped(const void *data, size_t size, int width)
+void print_escaped(const void *data, size_t size, int width)
 {
     char *text = escaped(data, size);
 

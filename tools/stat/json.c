@@ -20,22 +20,27 @@ static json_t *put_array(json_t *object, const char *key)
     return array;
 }
 
+static void put_sharing(json_t *object, uint32_t mode, uint32_t group, uint32_t flags)
+{
+    char octal[16];
+
+    snprintf(octal, sizeof octal, "%04o", mode);
+    put_text(object, "mode", octal);
+    put_count(object, "group", group);
+    put(object, "containers", json_boolean(flags & SHMQ_CONTAINERS));
+}
+
 static void put_settings(json_t *object, const shmq_config *c)
 {
-    char mode[16];
-
-    snprintf(mode, sizeof mode, "%04o", c->mode);
     put_count(object, "capacity", c->capacity);
     put_count(object, "max_size", c->max_size);
     put_count(object, "memory", c->memory);
     put_text(object, "full", full_mode_name(c->full_mode));
     put_count(object, "max_deliveries", c->max_deliveries);
     put_seconds(object, "lease_seconds", c->lease_ns);
-    put_text(object, "mode", mode);
-    put_count(object, "group", c->group);
+    put_sharing(object, c->mode, c->group, c->flags);
     put(object, "single_writer", json_boolean(c->flags & SHMQ_SINGLE_WRITER));
     put(object, "single_reader", json_boolean(c->flags & SHMQ_SINGLE_READER));
-    put(object, "containers", json_boolean(c->flags & SHMQ_CONTAINERS));
     put_count(object, "writers_expected", c->writers);
     put_count(object, "spare_slots", c->spare_slots);
     put_count(object, "max_participants", c->max_participants);
@@ -158,6 +163,80 @@ static void put_status(json_t *object, const shmq_status *s, unsigned flags)
     }
 }
 
+static void put_topic(json_t *object, const shmq_topic_status *t)
+{
+    put_text(object, "state", state_name(t->state));
+    if (t->state == SHMQ_STATE_FAILED || t->error[0] != '\0')
+        put_text(object, "error", t->error);
+    else
+        put(object, "error", json_null());
+    put_count(object, "max_subscriptions", t->config->max_subscriptions);
+    put_sharing(object, t->config->mode, t->config->group, t->config->flags);
+    put_count(object, "published", t->published);
+    put_count(object, "dropped", t->dropped);
+    put_count(object, "disconnected", t->disconnected);
+    put_count(object, "crashes", t->crashes);
+
+    json_t *subscriptions = put_array(object, "subscriptions");
+    for (size_t i = 0; i < t->subscription_count; i++) {
+        const shmq_subscription_info *s = &t->subscriptions[i];
+        json_t *entry = append_object(subscriptions);
+
+        put_text(entry, "channel", s->channel);
+        put_text(entry, "slow", policy_name(s->slow));
+        put_text(entry, "lifetime", lifetime_name(s->lifetime));
+        put_text(entry, "state", subscription_state_name(s));
+        put(entry, "pid", s->pid != 0 ? json_integer(s->pid) : json_null());
+        put_count(entry, "dropped", s->dropped);
+    }
+}
+
+static void put_limiter(json_t *object, const shmq_limiter_status *l)
+{
+    const shmq_limiter_config *c = l->config;
+
+    put_text(object, "state", "open");
+    put(object, "slots", c->slots != 0 ? json_integer((json_int_t)c->slots) : json_null());
+    put(object, "rate", c->slots == 0 ? json_real(c->rate) : json_null());
+    put(object, "burst", c->slots == 0 ? json_integer((json_int_t)c->burst) : json_null());
+    put_count(object, "max_participants", c->max_participants);
+    put_sharing(object, c->mode, c->group, c->flags);
+    put_count(object, "in_use", l->in_use);
+    put_count(object, "orphaned", l->orphaned);
+    put_count(object, "available", l->available);
+    put_count(object, "waiting", l->waiting);
+    put_count(object, "acquired", l->acquired);
+    put_count(object, "crashes", l->crashes);
+
+    json_t *participants = put_array(object, "participants");
+    for (size_t i = 0; i < l->participant_count; i++) {
+        const shmq_limiter_participant *p = &l->participants[i];
+        json_t *entry = append_object(participants);
+
+        put(entry, "pid", json_integer(p->pid));
+        put_text(entry, "command", p->command);
+        put(entry, "alive", json_boolean(p->alive));
+        put_count(entry, "holding", p->holding);
+        put_count(entry, "wanted", p->wanted);
+        put_seconds(entry, "held_seconds", p->held_ns);
+        put_seconds(entry, "waited_seconds", p->waited_ns);
+    }
+}
+
+static void append_pattern(json_t *array, const struct pattern *pattern)
+{
+    json_t *object = append_object(array);
+
+    put_text(object, "name", pattern->name);
+    put_text(object, "kind", pattern->kind == KIND_TOPIC ? "topic" : "limiter");
+    if (pattern->topic != NULL)
+        put_topic(object, pattern->topic);
+    else if (pattern->limiter != NULL)
+        put_limiter(object, pattern->limiter);
+    else
+        put_text(object, "state", "unknown");
+}
+
 void print_survey_json(const struct survey *survey)
 {
     json_t *all = must(json_array());
@@ -167,14 +246,17 @@ void print_survey_json(const struct survey *survey)
         json_t *object = append_object(all);
 
         put_text(object, "name", channel->name);
+        put_text(object, "kind", "channel");
         put_text(object, "state", channel_state_name(channel));
         if (channel->status != NULL)
             put_status(object, channel->status, survey->flags);
         put_problems(object, channel);
     }
-    if (!survey->named || survey->count > 1)
+    for (size_t i = 0; i < survey->pattern_count; i++)
+        append_pattern(all, &survey->patterns[i]);
+    if (!survey->named || json_array_size(all) > 1)
         print_json(stdout, json_incref(all));
-    else if (survey->channels[0].status != NULL)
+    else if ((survey->count > 0 ? survey->channels[0].rc : survey->patterns[0].rc) == SHMQ_OK)
         print_json(stdout, json_incref(json_array_get(all, 0)));
     json_decref(all);
 }

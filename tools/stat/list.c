@@ -38,16 +38,21 @@ static void print_row(const struct channel *channel, int width)
     print_problem_kinds(channel);
 }
 
-void print_list(const struct survey *survey)
+static void print_channels(const struct survey *survey)
 {
     int width = name_width(survey);
 
-    if (survey->count == 0) {
-        report("there are no channels");
-        return;
-    }
     printf("%-*s  %-8s %8s %8s %6s %5s %7s %7s %7s  %s\n", width, "NAME", "STATE", "QUEUED",
            "CAPACITY", "LEASED", "DEAD", "OLDEST", "WRITERS", "READERS", "PROBLEMS");
     for (size_t i = 0; i < survey->count; i++)
         print_row(&survey->channels[i], width);
+}
+
+void print_list(const struct survey *survey)
+{
+    if (survey->count + survey->pattern_count == 0)
+        report("there are no channels");
+    if (survey->count > 0)
+        print_channels(survey);
+    print_pattern_list(survey);
 }

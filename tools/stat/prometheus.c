@@ -1,4 +1,4 @@
-/* shmq-stat --prometheus. Labels hold only channel names and fixed words: none needs escaping. */
+/* shmq-stat --prometheus. Labels hold only objects' names and fixed words: none needs escaping. */
 #include <stdio.h>
 #include <string.h>
 
@@ -11,8 +11,11 @@ struct sample {
     double value;
 };
 
-/* Sets *out to the channel's sample with this index, or returns false if it is past the last. */
-static bool sample_of(const shmq_status *s, size_t index, struct sample *out)
+/* Set *out to the sample with this index, or be false if it is past the last. */
+#define PICK(samples, index, out)                                                                  \
+    ((index) < sizeof(samples) / sizeof(samples)[0] && (*(out) = (samples)[index], true))
+
+static bool channel_sample(const shmq_status *s, size_t index, struct sample *out)
 {
     const struct sample samples[] = {
         {"state", "1 for the state that the channel is in.", ",state=\"open\"",
@@ -47,18 +50,42 @@ static bool sample_of(const shmq_status *s, size_t index, struct sample *out)
         {"crashes_total", "Participants that died while attached.", "", s->crashes},
     };
 
-    if (index >= sizeof samples / sizeof samples[0])
-        return false;
-    *out = samples[index];
-    return true;
+    return PICK(samples, index, out);
 }
 
-static void print_sample(const struct sample *sample, const char *name, bool first)
+static bool topic_sample(const shmq_topic_status *t, size_t index, struct sample *out)
+{
+    const struct sample samples[] = {
+        {"topic_subscriptions", "Subscriptions.", "", t->subscription_count},
+        {"topic_published_total", "Events published.", "", t->published},
+        {"topic_dropped_total", "Events left out of a subscription.", "", t->dropped},
+        {"topic_disconnected_total", "Subscriptions that publishers ended.", "", t->disconnected},
+        {"topic_crashes_total", "Subscriptions whose process died.", "", t->crashes},
+    };
+
+    return PICK(samples, index, out);
+}
+
+static bool limiter_sample(const shmq_limiter_status *l, size_t index, struct sample *out)
+{
+    const struct sample samples[] = {
+        {"limiter_in_use", "Slots held.", "", l->in_use},
+        {"limiter_available", "Free slots, or whole tokens.", "", l->available},
+        {"limiter_waiting", "Requests waiting for their turn.", "", l->waiting},
+        {"limiter_acquired_total", "Slots or tokens granted.", "", l->acquired},
+        {"limiter_crashes_total", "Participants that died while attached.", "", l->crashes},
+    };
+
+    return PICK(samples, index, out);
+}
+
+static void print_sample(const struct sample *sample, const char *kind, const char *name,
+                         bool first)
 {
     if (first && sample->help != NULL)
         printf("# HELP shmq_%s %s\n# TYPE shmq_%s %s\n", sample->metric, sample->help,
                sample->metric, strstr(sample->metric, "_total") != NULL ? "counter" : "gauge");
-    printf("shmq_%s{channel=\"%s\"%s} %.15g\n", sample->metric, name, sample->labels,
+    printf("shmq_%s{%s=\"%s\"%s} %.15g\n", sample->metric, kind, name, sample->labels,
            sample->value);
 }
 
@@ -71,8 +98,26 @@ static bool print_for_all(const struct survey *survey, size_t index)
         const struct channel *channel = &survey->channels[i];
         struct sample sample;
 
-        if (channel->status != NULL && sample_of(channel->status, index, &sample)) {
-            print_sample(&sample, channel->name, first);
+        if (channel->status != NULL && channel_sample(channel->status, index, &sample)) {
+            print_sample(&sample, "channel", channel->name, first);
+            first = false;
+        }
+    }
+    return !first;
+}
+
+static bool print_for_patterns(const struct survey *survey, enum kind kind, size_t index)
+{
+    bool first = true;
+
+    for (size_t i = 0; i < survey->pattern_count; i++) {
+        const struct pattern *p = &survey->patterns[i];
+        struct sample sample;
+
+        if (p->kind == kind && p->rc == SHMQ_OK &&
+            (p->topic != NULL ? topic_sample(p->topic, index, &sample)
+                              : limiter_sample(p->limiter, index, &sample))) {
+            print_sample(&sample, kind == KIND_TOPIC ? "topic" : "limiter", p->name, first);
             first = false;
         }
     }
@@ -85,8 +130,11 @@ void print_prometheus(const struct survey *survey)
         const struct channel *channel = &survey->channels[i];
         struct sample up = {"up", "1 if the channel could be read.", "", channel->status != NULL};
 
-        print_sample(&up, channel->name, i == 0);
+        print_sample(&up, "channel", channel->name, i == 0);
     }
     for (size_t index = 0; print_for_all(survey, index);)
         index++;
+    for (enum kind kind = KIND_TOPIC; kind < KINDS; kind++)
+        for (size_t index = 0; print_for_patterns(survey, kind, index);)
+            index++;
 }

@@ -8,6 +8,7 @@
 #include "verbs.h"
 
 static bool with_messages, as_json, as_prometheus, check;
+static int kind = KIND_ANY;
 static int64_t interval_ns = SHMQ_MS(1000);
 static struct limits limits = {INT64_MAX, UINT64_MAX, UINT64_MAX};
 
@@ -29,6 +30,7 @@ static const struct verb_option views[] = {
      "print nothing, unless a channel is unreadable, damaged, failed or over a "
      "limit: then exit 1",
      set_flag, .target = &check},
+    KIND_OPTION(&kind),
     {0},
 };
 
@@ -52,6 +54,14 @@ static void print_details(const struct survey *survey)
         print_detail(&survey->channels[i], with_messages);
         first = false;
     }
+    for (size_t i = 0; i < survey->pattern_count; i++) {
+        if (survey->patterns[i].error != NULL)
+            continue;
+        if (!first)
+            putchar('\n');
+        print_pattern_detail(&survey->patterns[i]);
+        first = false;
+    }
 }
 
 static int show(const struct survey *survey)
@@ -70,6 +80,8 @@ static int show(const struct survey *survey)
     for (size_t i = 0; survey->named && !as_prometheus && i < survey->count; i++)
         if (survey->channels[i].status == NULL)
             status = report_unreadable(&survey->channels[i]);
+    if (survey->named && report_unreadable_patterns(survey) != EXIT_SUCCESS)
+        return EXIT_FAILURE;
     return status;
 }
 
@@ -79,6 +91,8 @@ static int check_usage(void)
 
     if (limit != NULL && !check)
         return usage_error("--%s is a limit for --check, which was not given", limit);
+    if (kind > KIND_CHANNEL && (check || option_given("watch")))
+        return usage_error("--check and --watch are for channels");
     if (refuse_together((const char *[]){"json", "prometheus", "watch", "check", NULL}) != 0)
         return EXIT_USAGE;
     return refuse_together((const char *[]){"messages", "prometheus", "watch", "check", NULL});
@@ -93,7 +107,8 @@ static int run_stat(const struct operands *operands)
     if (option_given("watch"))
         return watch(operands->values, interval_ns);
 
-    int status = take_survey(operands->values, with_messages ? SHMQ_STAT_MESSAGES : 0, &survey);
+    int status = take_survey(operands->values, check ? KIND_CHANNEL : kind,
+                             with_messages ? SHMQ_STAT_MESSAGES : 0, &survey);
     if (status == EXIT_SUCCESS)
         status = check ? check_survey(&survey, &limits) : show(&survey);
     free_survey(&survey);
@@ -107,7 +122,8 @@ const struct verb stat_verb = {
     .description =
         "With no NAME, print a line for each channel. With one, print its counts and processes, "
         "then what is wrong and what to type next. It only reads, and takes no lock, so it is safe "
-        "on any channel at any time.",
+        "on any channel at any time.\n"
+        "Topics and limiters are shown too, except by --check and --watch.",
     .example = "shmq-stat jobs\n"
                "shmq-stat jobs --json | jq .queued\n"
                "shmq-stat jobs --check --max-age 5m --max-dead 0",

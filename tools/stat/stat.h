@@ -2,7 +2,10 @@
 #ifndef TOOLS_STAT_H
 #define TOOLS_STAT_H
 
-#include <shmq/shmq.h>
+#include <shmq/limit.h>
+#include <shmq/topic.h>
+
+#include "common/kinds.h"
 
 /* ---- survey.c ---- */
 
@@ -13,16 +16,28 @@ struct channel {
     shmq_status *status; /* if it is not */
 };
 
+/* A topic or a limiter. */
+struct pattern {
+    enum kind kind;
+    char *name;
+    int rc;
+    char *error; /* if rc is a failure; otherwise one of the next two */
+    shmq_topic_status *topic;
+    shmq_limiter_status *limiter;
+};
+
 struct survey {
     struct channel *channels;
     size_t count;
+    struct pattern *patterns;
+    size_t pattern_count;
     bool named; /* the channels were asked for by name */
     unsigned flags;
     int64_t taken_ns;
 };
 
 /* Look at names (a list that ends with NULL), or at all if it is empty. Returns an exit code. */
-int take_survey(char **names, unsigned flags, struct survey *out);
+int take_survey(char **names, enum kind kind, unsigned flags, struct survey *out);
 void free_survey(struct survey *survey);
 
 /* Report why a channel could not be read, and return the exit code. */
@@ -37,6 +52,7 @@ uint64_t count_blocked_writers(const shmq_status *status);
 bool is_stopped(const shmq_status *status, const shmq_participant *participant);
 
 /* The words of the text and the JSON. */
+const char *state_name(shmq_state state);
 const char *channel_state_name(const struct channel *channel);
 const char *role_name(shmq_role role);
 const char *waiting_name(shmq_waiting waiting);
@@ -67,10 +83,31 @@ struct problems {
 struct problems find_problems(const struct channel *channel);
 void free_problems(struct problems *problems);
 
+/* ---- patterns.c ---- */
+
+/* Returns SHMQ_OK, also if it is unreadable; or SHMQ_ENOENT or SHMQ_EINVAL, with nothing added. */
+int add_pattern(struct survey *survey, enum kind kind, const char *name);
+void free_patterns(struct survey *survey);
+
+/* Returns the exit code. */
+int report_unreadable_patterns(const struct survey *survey);
+
+const char *policy_name(shmq_slow_policy policy);
+const char *lifetime_name(shmq_lifetime lifetime);
+const char *subscription_state_name(const shmq_subscription_info *s);
+
+void print_pattern_list(const struct survey *survey);
+void print_pattern_detail(const struct pattern *pattern);
+
+/* ---- detail.c ---- */
+
+/* Padded to at least width. */
+void print_escaped(const void *data, size_t size, int width);
+void print_detail(const struct channel *channel, bool with_messages);
+
 /* ---- One file each ---- */
 
 void print_list(const struct survey *survey);
-void print_detail(const struct channel *channel, bool with_messages);
 void print_survey_json(const struct survey *survey);
 void print_prometheus(const struct survey *survey);
 

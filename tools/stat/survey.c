@@ -11,44 +11,83 @@
 #define WORD_FOR(words, index)                                                                     \
     ((size_t)(index) < sizeof(words) / sizeof(words)[0] ? (words)[index] : "unknown")
 
-static int add_channel(void *context, const char *name)
+/* As add_pattern(). */
+static int add_channel(struct survey *survey, const char *name, bool even_if_missing)
 {
-    struct survey *survey = context;
     struct channel channel = {0};
 
     channel.rc = shmq_stat(name, survey->flags, &channel.status);
-    if (channel.rc == SHMQ_ENOENT && !survey->named)
-        return 0; /* removed since it was listed */
+    if (channel.rc == SHMQ_EINVAL || (channel.rc == SHMQ_ENOENT && !even_if_missing))
+        return channel.rc;
     channel.name = must(strdup(name));
     if (channel.rc != SHMQ_OK)
         channel.error = must(strdup(shmq_last_error()));
     survey->channels = must(reallocarray(survey->channels, survey->count + 1, sizeof channel));
     survey->channels[survey->count++] = channel;
+    return SHMQ_OK;
+}
+
+static int add(struct survey *survey, enum kind kind, const char *name)
+{
+    return kind == KIND_CHANNEL ? add_channel(survey, name, false)
+                                : add_pattern(survey, kind, name);
+}
+
+struct listing {
+    struct survey *survey;
+    enum kind kind;
+};
+
+/* One that has been removed since it was listed is left out. */
+static int add_listed(void *context, const char *name)
+{
+    const struct listing *listing = context;
+
+    add(listing->survey, listing->kind, name);
     return 0;
 }
 
-static bool has_channel(const struct survey *survey, const char *name)
+static int add_all(struct survey *survey, enum kind kind)
 {
-    for (size_t i = 0; i < survey->count; i++)
-        if (strcmp(survey->channels[i].name, name) == 0)
+    static int (*const listers[KINDS])(int (*)(void *, const char *),
+                                       void *) = {shmq_list, shmq_topic_list, shmq_limiter_list};
+    int rc = SHMQ_OK;
+
+    for (enum kind each = 0; each < KINDS && rc == SHMQ_OK; each++)
+        if (kind == KIND_ANY || kind == each)
+            rc = listers[each](add_listed, &(struct listing){survey, each});
+    return rc;
+}
+
+/* A missing name that might be a channel's stays in the survey, as one that cannot be read. */
+static int add_named(struct survey *survey, enum kind kind, const char *name)
+{
+    int rc = SHMQ_ENOENT;
+
+    for (enum kind each = 0; each < KINDS && rc == SHMQ_ENOENT; each++)
+        if (kind == KIND_ANY || kind == each)
+            rc = add(survey, each, name);
+    return rc == SHMQ_ENOENT && kind <= KIND_CHANNEL ? add_channel(survey, name, true) : rc;
+}
+
+static bool is_repeated(char **names, size_t index)
+{
+    for (size_t i = 0; i < index; i++)
+        if (strcmp(names[i], names[index]) == 0)
             return true;
     return false;
 }
 
-int take_survey(char **names, unsigned flags, struct survey *out)
+int take_survey(char **names, enum kind kind, unsigned flags, struct survey *out)
 {
     *out = (struct survey){.named = *names != NULL, .flags = flags, .taken_ns = now_ns()};
-    if (!out->named)
-        return exit_code_for(shmq_list(add_channel, out), NULL);
-    for (; *names != NULL; names++) {
-        if (has_channel(out, *names))
-            continue;
-        add_channel(out, *names);
-        /* Refused here, so that every view may print names as they are. */
-        if (out->channels[out->count - 1].rc == SHMQ_EINVAL)
-            return exit_code_for(SHMQ_EINVAL, NULL);
-    }
-    return EXIT_SUCCESS;
+
+    int rc = out->named ? SHMQ_OK : add_all(out, kind);
+    /* A bad name is refused here, so that every view may print names as they are. */
+    for (size_t i = 0; names[i] != NULL && rc == SHMQ_OK; i++)
+        if (!is_repeated(names, i))
+            rc = add_named(out, kind, names[i]);
+    return exit_code_for(rc, NULL);
 }
 
 void free_survey(struct survey *survey)
@@ -60,6 +99,7 @@ void free_survey(struct survey *survey)
             shmq_status_free(survey->channels[i].status);
     }
     free(survey->channels);
+    free_patterns(survey);
     *survey = (struct survey){0};
 }
 
@@ -129,11 +169,16 @@ bool is_stopped(const shmq_status *status, const shmq_participant *participant)
     return end != NULL && (strncmp(end, ") T", 3) == 0 || strncmp(end, ") t", 3) == 0);
 }
 
-const char *channel_state_name(const struct channel *channel)
+const char *state_name(shmq_state state)
 {
     static const char *const words[] = {"open", "draining", "done", "failed"};
 
-    return channel->status == NULL ? "unknown" : WORD_FOR(words, channel->status->state);
+    return WORD_FOR(words, state);
+}
+
+const char *channel_state_name(const struct channel *channel)
+{
+    return channel->status == NULL ? "unknown" : state_name(channel->status->state);
 }
 
 const char *role_name(shmq_role role)

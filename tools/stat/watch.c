@@ -252,7 +252,7 @@ int watch(char **names, int64_t interval_ns)
     while (status == EXIT_SUCCESS && stop_signal() == 0) {
         struct survey survey;
 
-        status = take_survey(names, 0, &survey);
+        status = take_survey(names, KIND_CHANNEL, 0, &survey);
         if (status == EXIT_SUCCESS) {
             draw_frame(&survey, &before);
             status = finish_stdout();
