@@ -83,9 +83,11 @@ bool option_given(const char *name)
 
 const char *first_option_given(const struct verb_option *options)
 {
+    /* Not by name: a verb may have renamed one, to free that name for an option of its own. */
     for (; options->name != NULL; options++)
-        if (option_given(options->name))
-            return options->name;
+        for (int i = 0; i < table.count; i++)
+            if (table.given[i] && table.options[i]->help == options->help)
+                return table.options[i]->name;
     return NULL;
 }
 
