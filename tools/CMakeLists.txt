@@ -39,4 +39,5 @@ shmq_add_verb(rm rm.c)
 shmq_add_verb(topic topic/publish.c topic/topic.c)
 shmq_add_verb(limit limit.c)
 
+add_subdirectory(bridge)
 add_subdirectory(bench)

@@ -6,9 +6,11 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
 import time
 
 import pytest
+from redis_server import Redis
 
 TIMEOUT = 60
 SERIAL = itertools.count()
@@ -135,3 +137,18 @@ def wait_until_waiting(run, wait_for):
         return f'"waiting": "{what}"'.encode() in run("shmq-stat", name, "--json", code=None).stdout
 
     return lambda name, what: wait_for(lambda: waits(name, what))
+
+
+@pytest.fixture
+def stopped_redis(spawn, wait_for):
+    """A Redis that is yet to be started. Its folder's name is short, to suit a socket."""
+    with tempfile.TemporaryDirectory(prefix="shmq-redis-") as folder:
+        server = Redis(folder, spawn, wait_for)
+        yield server
+        if server.process:
+            server.kill()
+
+
+@pytest.fixture
+def redis(stopped_redis):
+    return stopped_redis.start()

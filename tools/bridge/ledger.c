@@ -1,0 +1,215 @@
+/* The entries that a puller answers for, in a form that survives it. */
+#include "bridge/ledger.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <search.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "bridge/retry.h"
+
+#define LOCK_PATIENCE_NS SHMQ_MS(1000) /* for a puller that was just killed to be gone */
+
+enum {
+    LEDGER_VERSION = 1,
+    LINES_MAX = 1 << 16,
+};
+
+struct ledger_file {
+    uint64_t version;
+    uint64_t identity; /* of the channel that the tickets are for */
+    struct line lines[];
+};
+static_assert(sizeof(struct line) == 40, "layout changed: raise LEDGER_VERSION");
+
+static size_t file_bytes(const struct ledger *ledger)
+{
+    return sizeof(struct ledger_file) + ledger->limit * sizeof(struct line);
+}
+
+/* The channel's name, and an FNV-1a hash of all else that sets one puller apart from another. */
+static char *object_name(void)
+{
+    char *key = text_of("%s\n%" PRIu64 "\n%s\n%s\n%s", job.address.shown, job.address.database,
+                        job.stream, job.group, job.consumer);
+    uint64_t hash = 0xcbf29ce484222325;
+
+    for (const char *at = key; *at != '\0'; at++)
+        hash = (hash ^ (unsigned char)*at) * 0x100000001b3;
+    free(key);
+    return text_of("/shmq-bridge.%s.%016" PRIx64, job.channel, hash);
+}
+
+/* Returns NULL or the problem. A puller removes the file before it lets go of the lock. */
+static const char *open_and_lock(struct ledger *ledger)
+{
+    for (int64_t began_ns = now_ns(); now_ns() - began_ns < LOCK_PATIENCE_NS;) {
+        struct stat file;
+
+        ledger->fd = shm_open(ledger->name, O_RDWR | O_CREAT, 0600);
+        if (ledger->fd < 0)
+            return strerror(errno);
+        bool locked = flock(ledger->fd, LOCK_EX | LOCK_NB) == 0;
+        if (fstat(ledger->fd, &file) != 0)
+            return strerror(errno);
+        if (file.st_uid != geteuid())
+            return "it belongs to another user";
+        if (locked && file.st_nlink > 0)
+            return NULL;
+        close(ledger->fd);
+        ledger->fd = -1;
+        pause_for(SHMQ_MS(10));
+    }
+    return "the same puller is running already; a second one needs its own --consumer";
+}
+
+/* Returns NULL or the problem. */
+static const char *map_file(struct ledger *ledger, uint64_t identity)
+{
+    errno = posix_fallocate(ledger->fd, 0, (off_t)file_bytes(ledger));
+    if (errno != 0)
+        return strerror(errno);
+    struct ledger_file *file =
+        mmap(NULL, file_bytes(ledger), PROT_READ | PROT_WRITE, MAP_SHARED, ledger->fd, 0);
+    if (file == MAP_FAILED)
+        return strerror(errno);
+
+    if (file->version != LEDGER_VERSION || file->identity != identity) {
+        memset(file, 0, file_bytes(ledger));
+        atomic_signal_fence(memory_order_seq_cst); /* a death leaves it to be wiped again */
+        *file = (struct ledger_file){LEDGER_VERSION, identity};
+    }
+    ledger->file = file;
+    return NULL;
+}
+
+static int by_id(const void *left, const void *right)
+{
+    const struct entry_id *a = left, *b = right;
+
+    if (a->ms != b->ms)
+        return a->ms < b->ms ? -1 : 1;
+    return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+}
+
+static int by_message(const void *left, const void *right)
+{
+    uint64_t a = ((const struct held *)left)->line->ticket.id;
+    uint64_t b = ((const struct held *)right)->line->ticket.id;
+
+    return (a > b) - (a < b);
+}
+
+static void enter(struct ledger *ledger, struct held *held, struct entry_id id)
+{
+    held->id = id;
+    must(tsearch(held, &ledger->by_id, by_id));
+    TAILQ_INSERT_TAIL(&ledger->held, held, list);
+    ledger->count++;
+}
+
+static void load(struct ledger *ledger)
+{
+    TAILQ_INIT(&ledger->held);
+    TAILQ_INIT(&ledger->unused);
+    ledger->all = must(calloc(ledger->limit, sizeof *ledger->all));
+    for (size_t i = 0; i < ledger->limit; i++)
+        ledger->all[i].line = &ledger->file->lines[i];
+    qsort(ledger->all, ledger->limit, sizeof *ledger->all, by_message);
+
+    for (struct held *held = ledger->all; held < ledger->all + ledger->limit; held++) {
+        if (was_sent(held) && ledger_find(ledger, held->line->entry) == NULL) {
+            enter(ledger, held, held->line->entry);
+        } else {
+            held->line->ticket.id = 0;
+            TAILQ_INSERT_TAIL(&ledger->unused, held, list);
+        }
+    }
+}
+
+bool ledger_open(struct ledger *ledger, const shmq_writer *writer)
+{
+    const shmq_config *config = shmq_writer_config(writer);
+
+    *ledger = (struct ledger){
+        .limit = MIN(config->capacity + config->spare_slots, LINES_MAX),
+        .name = object_name(),
+    };
+    const char *problem = open_and_lock(ledger);
+    if (problem == NULL)
+        problem = map_file(ledger, shmq_writer_identity(writer));
+    if (problem == NULL) {
+        load(ledger);
+        return true;
+    }
+    report("cannot keep track of \"%s\" in /dev/shm%s: %s", job.stream, ledger->name, problem);
+    if (ledger->fd >= 0)
+        close(ledger->fd);
+    free(ledger->name);
+    return false;
+}
+
+static void free_reason(void *held)
+{
+    free(((struct held *)held)->reason);
+}
+
+void ledger_close(struct ledger *ledger)
+{
+    if (ledger->count == 0)
+        shm_unlink(ledger->name);
+    tdestroy(ledger->by_id, free_reason);
+    munmap(ledger->file, file_bytes(ledger));
+    close(ledger->fd);
+    free(ledger->all);
+    free(ledger->name);
+}
+
+struct held *ledger_find(const struct ledger *ledger, struct entry_id id)
+{
+    struct held **node = tfind(&id, &ledger->by_id, by_id);
+
+    return node != NULL ? *node : NULL;
+}
+
+struct held *ledger_add(struct ledger *ledger, struct entry_id id)
+{
+    struct held *held = TAILQ_FIRST(&ledger->unused);
+
+    assert(held != NULL);
+    TAILQ_REMOVE(&ledger->unused, held, list);
+    enter(ledger, held, id);
+    return held;
+}
+
+void ledger_record(struct ledger *ledger, struct held *held, shmq_ticket ticket, size_t size)
+{
+    uint64_t id = ticket.id;
+
+    ticket.id = 0;
+    *held->line = (struct line){held->id, ticket};
+    atomic_signal_fence(memory_order_seq_cst);
+    held->line->ticket.id = id; /* COMMIT. After a death before this, the entry is sent again. */
+    held->size = size;
+    ledger->bytes += size;
+}
+
+void ledger_remove(struct ledger *ledger, struct held *held)
+{
+    held->line->ticket.id = 0;
+    tdelete(held, &ledger->by_id, by_id);
+    TAILQ_REMOVE(&ledger->held, held, list);
+    ledger->count--;
+    ledger->bytes -= held->size;
+    free(held->reason);
+    *held = (struct held){.line = held->line};
+    TAILQ_INSERT_HEAD(&ledger->unused, held, list);
+}

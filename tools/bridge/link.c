@@ -1,0 +1,251 @@
+/*
+ * One connection to Redis: pipelined commands, bounded waits, and what each refusal means.
+ *
+ * The socket never blocks. All waiting is done here, so that silence and signals can end it.
+ */
+#include "bridge/link.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "bridge/retry.h"
+
+#define SILENCE_MAX_NS SHMQ_MS(15000)
+#define SLICE_NS       SHMQ_MS(100)
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* Whether Redis may stop refusing, with no change to how the bridge was started. */
+static bool will_pass(const char *error)
+{
+    static const char *const passing[] = {
+        "LOADING ", "BUSY ",      "OOM ",        "MISCONF ",    "READONLY ",
+        "NOGROUP ", "UNBLOCKED ", "MASTERDOWN ", "NOREPLICAS ", "ERR max number of clients",
+    };
+    /* Before version 7, an error inside a script comes wrapped in another. */
+    bool wrapped = starts_with(error, "ERR Error running script");
+
+    for (size_t i = 0; i < sizeof passing / sizeof *passing; i++)
+        if (wrapped ? strstr(error, passing[i]) != NULL : starts_with(error, passing[i]))
+            return true;
+    return false;
+}
+
+static enum step refused(const char *cause)
+{
+    report("cannot use stream \"%s\" at %s: %s", job.stream, job.address.shown, cause);
+    return STEP_FAILED;
+}
+
+enum step link_judge(const redisReply *reply)
+{
+    if (reply->type != REDIS_REPLY_ERROR)
+        return STEP_OK;
+    if (will_pass(reply->str))
+        return outage(reply->str);
+    if (!starts_with(reply->str, "NOAUTH "))
+        return refused(reply->str);
+    refused("Redis wants a password");
+    hint("set " PASSWORD_VARIABLE ", or put it in the URL");
+    return STEP_FAILED;
+}
+
+enum step link_confused(void)
+{
+    return refused("the server does not answer as Redis 6.2 or later does");
+}
+
+static enum step broken(const struct link *link)
+{
+    return link->redis->err == REDIS_ERR_PROTOCOL ? link_confused() : outage(link->redis->errstr);
+}
+
+/* Wait a while for the socket, and set *ready if it is worth trying. */
+static enum step wait_for(struct link *link, short event, int64_t timeout_ns, bool *ready)
+{
+    struct pollfd socket = {.fd = link->redis->fd, .events = event};
+    struct timespec slice = timespec_of(MIN(timeout_ns, link->pulse ? link->pulse_ns : SLICE_NS));
+
+    *ready = ppoll(&socket, 1, &slice, NULL) > 0;
+    if (link->pulse != NULL)
+        link->pulse(link->context);
+    if (*ready)
+        link->heard_ns = now_ns();
+    else if (now_ns() - link->heard_ns > SILENCE_MAX_NS)
+        return outage("it has stopped answering");
+    return STEP_OK;
+}
+
+/* The same, for a wait that only the end of --grace cuts short. */
+static enum step wait_patiently(struct link *link, short event, bool *ready)
+{
+    enum step step = wait_for(link, event, SLICE_NS, ready);
+
+    return step == STEP_OK && !*ready && grace_is_over() ? STEP_OUTAGE : step;
+}
+
+enum step link_flush(struct link *link)
+{
+    enum step step = STEP_OK;
+    bool ready = true;
+    int done = 0;
+
+    link->heard_ns = now_ns();
+    while (step == STEP_OK) {
+        if (ready && redisBufferWrite(link->redis, &done) != REDIS_OK)
+            return broken(link);
+        if (done)
+            break;
+        step = wait_patiently(link, POLLOUT, &ready);
+    }
+    return step;
+}
+
+/* Parse what has come, after first reading the socket if it is ready. */
+static enum step take_reply(struct link *link, bool ready, redisReply **reply)
+{
+    void *parsed = NULL;
+
+    if ((ready && redisBufferRead(link->redis) != REDIS_OK) ||
+        redisGetReplyFromReader(link->redis, &parsed) != REDIS_OK)
+        return broken(link);
+    *reply = parsed;
+    return STEP_OK;
+}
+
+enum step link_poll(struct link *link, int64_t timeout_ns, redisReply **reply)
+{
+    enum step step = take_reply(link, false, reply);
+
+    for (bool ready = true; step == STEP_OK && *reply == NULL && ready;) {
+        step = wait_for(link, POLLIN, timeout_ns, &ready);
+        if (step == STEP_OK)
+            step = take_reply(link, ready, reply);
+    }
+    return step;
+}
+
+enum step link_await(struct link *link, redisReply **reply)
+{
+    enum step step = take_reply(link, false, reply);
+
+    if (step == STEP_OK && *reply == NULL)
+        step = link_flush(link);
+    while (step == STEP_OK && *reply == NULL) {
+        bool ready;
+
+        step = wait_patiently(link, POLLIN, &ready);
+        if (step == STEP_OK)
+            step = take_reply(link, ready, reply);
+    }
+    return step;
+}
+
+enum step link_reply(struct link *link, redisReply **reply)
+{
+    redisReply *next = NULL;
+    enum step step = link_await(link, &next);
+
+    if (step == STEP_OK)
+        step = link_judge(next);
+    if (step == STEP_OK && reply != NULL)
+        *reply = next;
+    else
+        freeReplyObject(next);
+    return step;
+}
+
+enum step link_number(struct link *link, uint64_t *number)
+{
+    redisReply *reply;
+    enum step step = link_reply(link, &reply);
+
+    if (step != STEP_OK)
+        return step;
+    *number = (uint64_t)reply->integer;
+    step = reply->type == REDIS_REPLY_INTEGER ? STEP_OK : link_confused();
+    freeReplyObject(reply);
+    return step;
+}
+
+/* With these formats, hiredis fails only for want of memory. */
+static void appended(int result)
+{
+    if (result != REDIS_OK)
+        must(NULL);
+}
+
+void link_append(struct link *link, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    appended(redisvAppendCommand(link->redis, format, arguments));
+    va_end(arguments);
+}
+
+void link_append_words(struct link *link, size_t count, const char **words, const size_t *sizes)
+{
+    appended(redisAppendCommandArgv(link->redis, (int)count, words, sizes));
+}
+
+/* A refusal is never quoted here, because some repeat the command's arguments. */
+static enum step log_in(struct link *link, const struct address *address)
+{
+    redisReply *reply = NULL;
+
+    if (address->user != NULL)
+        link_append(link, "AUTH %s %s", address->user, address->password);
+    else
+        link_append(link, "AUTH %s", address->password);
+    enum step step = link_await(link, &reply);
+    if (step == STEP_OK && reply->type == REDIS_REPLY_ERROR) {
+        if (will_pass(reply->str))
+            step = outage("it is not taking logins just now");
+        else if (starts_with(reply->str, "WRONGPASS "))
+            step = refused("the user or the password is wrong");
+        else
+            step = refused("Redis did not accept the login; perhaps it has no password set");
+    }
+    freeReplyObject(reply);
+    return step;
+}
+
+enum step link_open(struct link *link)
+{
+    const struct address *address = &job.address;
+    enum step step = STEP_OK;
+
+    link->redis = must(address->host ? redisConnectNonBlock(address->host, (int)address->port)
+                                     : redisConnectUnixNonBlock(address->path));
+    if (link->redis->err != 0)
+        return broken(link);
+    if (address->password != NULL)
+        step = log_in(link, address);
+    if (step != STEP_OK)
+        return step;
+    /* Short, because Redis hangs up on a long command from a client that has not logged in. */
+    if (address->database != 0)
+        link_append(link, "SELECT %s", number_text(address->database).text);
+    else
+        link_append(link, "PING");
+    return link_reply(link, NULL);
+}
+
+void link_close(struct link *link)
+{
+    redisFree(link->redis);
+    link->redis = NULL;
+}
+
+const redisReply *reply_part(const redisReply *array, size_t index, int type)
+{
+    bool there = array != NULL && array->type == REDIS_REPLY_ARRAY && index < array->elements;
+
+    return there && array->element[index]->type == type ? array->element[index] : NULL;
+}

@@ -1,0 +1,190 @@
+/*
+ * shmq-bridge pull: from a stream to a channel. This is the loop, and how it ends.
+ *
+ * An entry stays pending in Redis for as long as its message is in the channel. So if the whole
+ * machine is lost, Redis still knows what was not finished, and another puller claims it.
+ */
+#include "bridge/pull.h"
+
+#include <sys/param.h>
+
+#include "bridge/retry.h"
+#include "common/signals.h"
+
+#define CHORES_NS    SHMQ_MS(200)
+#define PAUSE_MAX_NS SHMQ_MS(20) /* between looks at what the workers have done */
+
+/* A session's own state. */
+struct loop {
+    int channel; /* what shmq_room() last gave: SHMQ_OK while the channel is open */
+    uint64_t places;
+    bool aborted; /* so no worker will take what is queued */
+    int64_t pause_ns;
+    int64_t chores_due_ns;
+    bool should_look_for_end;
+};
+
+/* A channel that counts its writers is ended by our closing it, which comes last of all. */
+static bool ends_by_closing(const struct puller *p)
+{
+    return p->config->writers > 0;
+}
+
+/* What is in our channel need not be finished first: some workers finish only at the end. */
+static enum step look_for_end(struct puller *p)
+{
+    enum step step = stream_ending(&p->link, ends_by_closing(p) ? 0 : p->ledger.count, &p->ending);
+
+    if (step != STEP_OK || !p->ending.ended || (ends_by_closing(p) && !p->ending.failed))
+        return step;
+    int rc = shmq_writer_complete(p->writer, p->ending.failed ? p->ending.error : NULL);
+    if (rc != SHMQ_EBUSY)
+        return step_for(rc);
+    p->ending.ended = false; /* a stopped process has the lock: try again later */
+    return STEP_OK;
+}
+
+static enum step refresh_if_due(struct puller *p)
+{
+    if (now_ns() < p->refresh_due_ns)
+        return STEP_OK;
+    p->refresh_due_ns = now_ns() + job.claim_after_ns / 4;
+    return keep_fresh(p);
+}
+
+static bool wants_entries(const struct puller *p, const struct loop *loop)
+{
+    return loop->channel == SHMQ_OK && !p->ending.ended && stop_signal() == 0;
+}
+
+static enum step take_more(struct puller *p, struct loop *loop, bool eager)
+{
+    enum step step = STEP_OK;
+
+    if (!wants_entries(p, loop) || !intake_is_idle(p))
+        return STEP_OK;
+    if (loop->should_look_for_end && !p->intake.recovering) {
+        loop->should_look_for_end = false;
+        step = look_for_end(p);
+    }
+    return step == STEP_OK && !p->ending.ended ? intake_ask(p, loop->places, eager) : step;
+}
+
+/* Redis can wake us and the workers cannot, so while they have our messages the waits are short. */
+static enum step rest(struct puller *p, struct loop *loop)
+{
+    int64_t most_ns = p->ledger.count > 0 ? PAUSE_MAX_NS : CHORES_NS;
+
+    loop->pause_ns = p->moved ? 0 : longer_pause(loop->pause_ns, most_ns);
+    p->moved = false;
+    if (p->intake.asked != SOURCE_NONE)
+        return intake_receive(p, p->ledger.count > 0 ? loop->pause_ns : most_ns);
+    pause_for(loop->pause_ns);
+    return STEP_OK;
+}
+
+static bool channel_is_aborted(void)
+{
+    shmq_status *status = NULL;
+    bool aborted = shmq_stat(job.channel, 0, &status) != SHMQ_OK || status->aborted;
+
+    shmq_status_free(status);
+    return aborted;
+}
+
+static enum step take_turn(struct puller *p, struct loop *loop)
+{
+    bool chores = now_ns() >= loop->chores_due_ns;
+    enum step step = intake_deliver(p);
+
+    loop->channel = shmq_room(p->writer, &loop->places);
+    if (chores) {
+        loop->chores_due_ns = now_ns() + CHORES_NS;
+        loop->should_look_for_end = job.pushers > 0;
+        loop->aborted = loop->channel == SHMQ_EFAILED && channel_is_aborted();
+        session_is_healthy();
+    }
+    if (step == STEP_OK && loop->channel != SHMQ_OK && p->intake.count > 0) {
+        step = give_up_unsent(p);
+        intake_close(p);
+    }
+    if (step == STEP_OK)
+        step = take_more(p, loop, chores);
+    if (step == STEP_OK)
+        step = settle(p, chores);
+    if (step == STEP_OK)
+        step = refresh_if_due(p);
+    return step == STEP_OK ? rest(p, loop) : step;
+}
+
+static bool has_work(const struct puller *p, const struct loop *loop)
+{
+    bool in_flight = p->ledger.count > 0 || !intake_is_idle(p);
+
+    return wants_entries(p, loop) || (in_flight && !loop->aborted && !grace_is_over());
+}
+
+/* It was not we who ended the channel, unless it was before a restart. */
+static enum step explain_early_end(struct puller *p)
+{
+    enum step step = p->ledger.count == 0 && !p->ending.ended && job.pushers > 0
+                         ? stream_ending(&p->link, 0, &p->ending)
+                         : STEP_OK;
+    uint64_t places;
+
+    if (step != STEP_OK || (p->ending.ended && p->ledger.count == 0))
+        return step;
+    step = step_for(shmq_room(p->writer, &places));
+    hint("what was not finished stays in \"%s\", for another puller", job.stream);
+    return step;
+}
+
+static enum step run_loop(struct puller *p)
+{
+    struct loop loop = {.channel = SHMQ_OK};
+    enum step step = STEP_OK;
+
+    p->refresh_due_ns = 0;
+    while (step == STEP_OK && has_work(p, &loop))
+        step = take_turn(p, &loop);
+    if (step == STEP_OK)
+        step = settle(p, true);
+    if (step == STEP_OK)
+        step = give_up_unsent(p);
+    if (step == STEP_OK && loop.channel != SHMQ_OK && stop_signal() == 0)
+        step = explain_early_end(p);
+    return step;
+}
+
+static enum step session(void *context)
+{
+    struct puller *p = context;
+    enum step step = link_open(&p->link);
+
+    if (step == STEP_OK)
+        step = stream_prepare(&p->link);
+    if (step == STEP_OK)
+        step = intake_open(p);
+    if (step == STEP_OK)
+        step = run_loop(p);
+    intake_close(p);
+    link_close(&p->link);
+    return step;
+}
+
+int pull(shmq_writer *writer)
+{
+    struct puller p = {.writer = writer, .config = shmq_writer_config(writer)};
+
+    if (!ledger_open(&p.ledger, writer))
+        return EXIT_FAILURE;
+    int status = run_sessions(session, &p);
+    if (stop_signal() != 0 && p.ledger.count > 0)
+        report("%zu of the entries that it read are not finished, and stay pending in \"%s\"",
+               p.ledger.count, job.stream);
+    ledger_close(&p.ledger);
+    if (!p.ending.failed)
+        return status;
+    report("\"%s\" ended with an error: %s", job.stream, p.ending.error);
+    return EXIT_FAILURE;
+}
