@@ -83,14 +83,18 @@ def test_a_key_of_the_wrong_type_ends_it(run, redis, one_message, key, stat):
     assert (redis("GET", key), stat(one_message)["queued"]) == (b"precious", 1)
 
 
-def test_tcp_with_a_password_and_a_database(run, redis, one_message):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    redis.kill()
-    redis.start("--bind", "127.0.0.1", "--port", port)
-    lock_up(redis)
-    run("shmq-bridge", "push", one_message, f"redis://:{QUOTED}@127.0.0.1:{port}/3", "s")
+def test_tcp_with_a_password_and_a_database(spawn, stopped_redis, one_message):
+    redis = stopped_redis
+    redis.preamble = [("AUTH", PASSWORD)]
+    with socket.socket() as keeper:  # holds the port, and refuses connections until Redis listens
+        keeper.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        keeper.bind(("127.0.0.1", 0))
+        port = keeper.getsockname()[1]
+        redis.url = f"redis://:{QUOTED}@127.0.0.1:{port}/3"
+        pusher = spawn(*push(one_message, redis))
+        assert f"127.0.0.1:{port}, and will keep trying" in next_report(pusher)
+        redis.start("--bind", "127.0.0.1", "--port", port, "--requirepass", PASSWORD)
+        finish(pusher)
     redis.preamble.append(("SELECT", 3))
     assert redis.payloads("s") == [b"hello"]
 
@@ -128,8 +132,8 @@ def test_the_password_is_never_shown(run, spawn, stopped_redis, one_message):
     url = redis.url = f"unix://alice:{PASSWORD}@{redis.path}"
     pusher = spawn(*push(one_message, redis))
     shown = [next_report(pusher).encode(), open(f"/proc/{pusher.pid}/cmdline", "rb").read()]
-    for words in [(url, "a", "b", "c"), ("push", url, one_message, "s"), ("push", "a", "b", "c", url),
-                  ("pull", one_message, url, "s", "--group", "g"), ("push", url, url, "s"),
+    for words in [(url, "a", "b", "c"), ("push", url, one_message, "s"), ("push", url, url, "s"),
+                  ("pull", one_message, url, "s", "--group", "g"), ("push", "a", "b", "c", url),
                   ("push", one_message, f"unix://{redis.path}?password=s3cr", "s")]:
         shown.append(run("shmq-bridge", *words, code=2).stderr)
     redis.start("--rename-command", "AUTH", "")  # so its refusal repeats the arguments
@@ -154,6 +158,8 @@ def test_it_starts_first_and_tells_of_each_outage_once(run, spawn, stopped_redis
 
 
 def test_it_waits_for_a_redis_that_is_loading(spawn, redis, one_message):
+    if not redis("CONFIG", "GET", "loading-process-events-interval-bytes"):
+        pytest.skip("this Redis cannot be made to answer while it loads slowly")
     redis.pipeline(("SET", key, os.urandom(1024)) for key in range(2000))
     redis("SAVE")
     redis.kill()
@@ -165,6 +171,27 @@ def test_it_waits_for_a_redis_that_is_loading(spawn, redis, one_message):
     redis.start()
     finish(pusher)
     assert redis.payloads("s") == [b"hello"]
+
+
+def test_it_waits_for_a_replica_to_be_promoted(spawn, redis, one_message):
+    with socket.socket() as absent_primary:
+        absent_primary.bind(("127.0.0.1", 0))
+        redis("REPLICAOF", *absent_primary.getsockname())
+        pusher = spawn(*push(one_message, redis))
+        assert "will keep trying" in next_report(pusher)
+        redis("REPLICAOF", "NO", "ONE")
+    finish(pusher)
+    assert redis.payloads("s") == [b"hello"]
+
+
+def test_a_connection_that_goes_silent_is_given_up(spawn, stopped_redis, one_message):
+    with socket.socket(socket.AF_UNIX) as silent:
+        silent.bind(stopped_redis.path)
+        silent.listen()
+        pusher = spawn(*push(one_message, stopped_redis))
+        assert "stopped answering" in next_report(pusher)
+    stopped_redis.start()
+    finish(pusher)
 
 
 def test_a_full_redis_holds_the_pusher_up_but_not_the_puller(

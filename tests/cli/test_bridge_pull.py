@@ -1,5 +1,6 @@
 """shmq-bridge pull: when entries are read and acked, restarts, claims and the dead stream."""
 import glob
+import os
 import signal
 import socket
 
@@ -223,7 +224,15 @@ def test_an_abort_ends_it_and_acks_nothing(run, redis, name, puller):
     child = puller(2)
     run("shmq-complete", name, "--abort", "--error", "out of disk")
     assert "out of disk" in finish(child, 1)
-    assert total_pending(redis) == 2
+    assert (total_pending(redis), ledgers(name)) == (2, [])
+
+
+def test_it_lets_go_of_a_channel_that_no_worker_can_reach(redis, name, puller):
+    redis.add("s", numbers(2))
+    child = puller(2)
+    os.unlink(f"/dev/shm/shmq.{name}")
+    assert "unlinked" in finish(child, 1)
+    assert (total_pending(redis), ledgers(name)) == (2, [])
 
 
 def test_a_channel_completed_too_soon_is_an_error(run, redis, name, puller):

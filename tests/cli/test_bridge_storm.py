@@ -74,6 +74,7 @@ def test_nothing_is_lost_while_bridges_workers_and_redis_are_killed(
     seen = {line for output in outputs for line in re.findall(rb".*\n", output.read_bytes())}
     assert sorted(line.split()[1] for line in seen) == sorted(numbers(extra))
     assert len({line.split()[0] for line in seen}) == extra
+    print("deliveries", sum(output.read_bytes().count(b"\n") for output in outputs), "of", extra)
     assert (redis.pending("s", "g"), redis("XLEN", "s:dead")) == ({}, 0)
 
 

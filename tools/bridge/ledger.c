@@ -162,9 +162,9 @@ static void free_reason(void *held)
     free(((struct held *)held)->reason);
 }
 
-void ledger_close(struct ledger *ledger)
+void ledger_close(struct ledger *ledger, bool keep)
 {
-    if (ledger->count == 0)
+    if (!keep)
         shm_unlink(ledger->name);
     tdestroy(ledger->by_id, free_reason);
     munmap(ledger->file, file_bytes(ledger));

@@ -43,8 +43,8 @@ struct ledger {
 /* Open or create this job's ledger. Reports a failure, as when another puller has it. */
 bool ledger_open(struct ledger *ledger, const shmq_writer *writer);
 
-/* An empty one is removed. */
-void ledger_close(struct ledger *ledger);
+/* Unless it is to be kept for the next puller, it is removed. */
+void ledger_close(struct ledger *ledger, bool keep);
 
 struct held *ledger_find(const struct ledger *ledger, struct entry_id id);
 

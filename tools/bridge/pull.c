@@ -11,14 +11,15 @@
 #include "bridge/retry.h"
 #include "common/signals.h"
 
-#define CHORES_NS    SHMQ_MS(200)
-#define PAUSE_MAX_NS SHMQ_MS(20) /* between looks at what the workers have done */
+#define CHORES_NS      SHMQ_MS(200)
+#define PAUSE_MAX_NS   SHMQ_MS(20) /* between looks at what the workers have done */
+#define PROBE_EVERY_NS SHMQ_MS(3000)
+#define PROBE_NS       SHMQ_MS(150)
 
 /* A session's own state. */
 struct loop {
     int channel; /* what shmq_room() last gave: SHMQ_OK while the channel is open */
     uint64_t places;
-    bool aborted; /* so no worker will take what is queued */
     int64_t pause_ns;
     int64_t chores_due_ns;
     bool should_look_for_end;
@@ -92,18 +93,38 @@ static bool channel_is_aborted(void)
     return aborted;
 }
 
+/*
+ * Entries must not be kept fresh for ever in a channel that no worker can read. Only a call that
+ * waits finds out that the name and the workers are gone, so make one when the queue stands still.
+ */
+static enum step check_on_workers(struct puller *p, const struct loop *loop)
+{
+    if (loop->channel == SHMQ_EFAILED && channel_is_aborted())
+        p->deserted = true;
+    if (loop->places == p->config->capacity || now_ns() - p->settled_ns < PROBE_EVERY_NS)
+        return STEP_OK;
+    int rc = shmq_flush(p->writer, PROBE_NS);
+    p->settled_ns = now_ns();
+    if (rc != SHMQ_ENOENT)
+        return STEP_OK;
+    p->deserted = true;
+    return step_for(rc);
+}
+
 static enum step take_turn(struct puller *p, struct loop *loop)
 {
     bool chores = now_ns() >= loop->chores_due_ns;
     enum step step = intake_deliver(p);
 
+    loop->places = 0;
     loop->channel = shmq_room(p->writer, &loop->places);
     if (chores) {
         loop->chores_due_ns = now_ns() + CHORES_NS;
         loop->should_look_for_end = job.pushers > 0;
-        loop->aborted = loop->channel == SHMQ_EFAILED && channel_is_aborted();
         session_is_healthy();
     }
+    if (step == STEP_OK && chores)
+        step = check_on_workers(p, loop);
     if (step == STEP_OK && loop->channel != SHMQ_OK && p->intake.count > 0) {
         step = give_up_unsent(p);
         intake_close(p);
@@ -121,7 +142,7 @@ static bool has_work(const struct puller *p, const struct loop *loop)
 {
     bool in_flight = p->ledger.count > 0 || !intake_is_idle(p);
 
-    return wants_entries(p, loop) || (in_flight && !loop->aborted && !grace_is_over());
+    return wants_entries(p, loop) || (in_flight && !p->deserted && !grace_is_over());
 }
 
 /* It was not we who ended the channel, unless it was before a restart. */
@@ -145,6 +166,7 @@ static enum step run_loop(struct puller *p)
     enum step step = STEP_OK;
 
     p->refresh_due_ns = 0;
+    p->settled_ns = now_ns();
     while (step == STEP_OK && has_work(p, &loop))
         step = take_turn(p, &loop);
     if (step == STEP_OK)
@@ -182,7 +204,7 @@ int pull(shmq_writer *writer)
     if (stop_signal() != 0 && p.ledger.count > 0)
         report("%zu of the entries that it read are not finished, and stay pending in \"%s\"",
                p.ledger.count, job.stream);
-    ledger_close(&p.ledger);
+    ledger_close(&p.ledger, p.ledger.count > 0 && !p.deserted);
     if (!p.ending.failed)
         return status;
     report("\"%s\" ended with an error: %s", job.stream, p.ending.error);

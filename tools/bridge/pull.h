@@ -41,7 +41,9 @@ struct puller {
     struct ledger ledger;
     struct intake intake;
     struct link link;
-    bool moved; /* an entry came or went in this turn */
+    bool moved;         /* an entry came or went in this turn */
+    bool deserted;      /* no worker will ever take what is queued */
+    int64_t settled_ns; /* when an entry was last acked, or the workers were checked on */
     int64_t refresh_due_ns;
     bool told_of_burials;
     struct ending ending;

@@ -46,6 +46,8 @@ static enum step ack(struct puller *p, struct id_batch *batch)
         ledger_remove(&p->ledger, batch->held[i]);
         p->moved = true;
     }
+    if (batch->count > 0)
+        p->settled_ns = now_ns();
     batch->count = 0;
     return step;
 }
