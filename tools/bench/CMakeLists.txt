@@ -11,6 +11,7 @@ add_executable(shmq-bench
   transport.c
   trial.c
   cases/all.c
+  cases/bridge.c
   cases/lines.c
   cases/recovery.c
   cases/scaling.c
@@ -65,4 +66,6 @@ endif()
 pkg_check_modules(BENCH_HIREDIS QUIET IMPORTED_TARGET hiredis)
 if(BENCH_HIREDIS_FOUND)
   shmq_add_bench_module(redis peers/redis.c PkgConfig::BENCH_HIREDIS)
+  shmq_add_bench_module(bridge peers/bridge.c PkgConfig::BENCH_HIREDIS shmq::shmq)
+  add_dependencies(bench_bridge shmq-bridge)
 endif()

@@ -9,6 +9,7 @@ extern const struct bench_case lines_case;
 extern const struct bench_case herd_case, capacity_case, participants_case, mixed_case, idle_case,
     idle_participants_case;
 extern const struct bench_case redelivery_case, recovery_case, recovery_participants_case;
+extern const struct bench_case push_case, pull_case, push_page_case, pull_page_case;
 
 /* clang-format off */
 const struct bench_case *const all_cases[] = {
@@ -30,6 +31,10 @@ const struct bench_case *const all_cases[] = {
     &redelivery_case,
     &recovery_case,
     &recovery_participants_case,
+    &push_case,
+    &pull_case,
+    &push_page_case,
+    &pull_page_case,
     NULL,
 };
 /* clang-format on */

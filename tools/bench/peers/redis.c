@@ -2,39 +2,18 @@
  * A Redis stream with a consumer group, on a private server that keeps nothing on disk. Batches are
  * pipelined. Readers ack and delete what they have checked, and writers hold back at the depth.
  */
+#include "peers/redis.h"
 #include "process.h"
 #include "transport.h"
 #include "trial.h"
 
-#include <hiredis/hiredis.h>
-
 static const char *socket_path;
-
-static redisContext *connect_to_server(void)
-{
-    redisContext *redis = redisConnectUnix(socket_path);
-    if (redis == NULL || redis->err != 0)
-        trial_fail("cannot connect to Redis: %s", redis != NULL ? redis->errstr : "no memory");
-    return redis;
-}
-
-/* Send what is pipelined, and wait for the next reply. */
-static redisReply *next_reply(redisContext *redis)
-{
-    void *answer = NULL;
-    if (redisGetReply(redis, &answer) != REDIS_OK)
-        trial_fail("lost Redis: %s", redis->errstr);
-    redisReply *reply = answer;
-    if (reply->type == REDIS_REPLY_ERROR)
-        trial_fail("Redis answered: %s", reply->str);
-    return reply;
-}
 
 static void redis_create(struct queue *queue)
 {
     if (socket_path == NULL)
         socket_path = redis_server_start();
-    redisContext *redis = connect_to_server();
+    redisContext *redis = connect_to_server(socket_path);
     redisAppendCommand(redis, "XGROUP CREATE %s readers 0 MKSTREAM", queue->name);
     freeReplyObject(next_reply(redis));
     redisFree(redis);
@@ -42,7 +21,7 @@ static void redis_create(struct queue *queue)
 
 static void redis_open(struct end *end)
 {
-    end->handle = connect_to_server();
+    end->handle = connect_to_server(socket_path);
 }
 
 static bool has_room(redisContext *redis, const struct load *load)
@@ -68,15 +47,6 @@ static void redis_send(struct end *end)
         sleep_ns(MILLISECOND_NS / 10);
         redisAppendCommand(redis, "XLEN %s", queue->name);
     }
-}
-
-/* Pipeline a command whose last arguments are the ids of entries. */
-static void append_with_ids(redisContext *redis, const char **argv, int argc,
-                            const redisReply *entries)
-{
-    for (size_t i = 0; i < entries->elements; i++)
-        argv[argc++] = entries->element[i]->element[0]->str;
-    redisAppendCommandArgv(redis, argc, argv, NULL);
 }
 
 /* One batch's ack travels with the request for the next, so a batch costs one exchange. */
