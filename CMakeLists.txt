@@ -15,7 +15,7 @@ set(SHMQ_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,und
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(BSD REQUIRED IMPORTED_TARGET GLOBAL libbsd)
+pkg_check_modules(BSD REQUIRED IMPORTED_TARGET GLOBAL libbsd libmd)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)

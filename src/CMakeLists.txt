@@ -11,6 +11,7 @@ target_link_libraries(shmq_objects PUBLIC Threads::Threads PkgConfig::BSD)
 add_subdirectory(os)
 add_subdirectory(channel)
 add_subdirectory(patterns)
+add_subdirectory(supervisor)
 
 add_library(shmq SHARED $<TARGET_OBJECTS:shmq_objects>)
 set_target_properties(shmq PROPERTIES

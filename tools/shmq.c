@@ -27,6 +27,8 @@ static const struct verb *const verbs[] = {
     &rm_verb,
     &topic_verb,
     &limit_verb,
+    &run_verb,
+    &work_verb,
     &bridge_program,
     &bench_program,
     NULL,

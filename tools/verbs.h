@@ -13,5 +13,7 @@ extern const struct verb drain_verb;
 extern const struct verb rm_verb;
 extern const struct verb topic_verb;
 extern const struct verb limit_verb;
+extern const struct verb run_verb;
+extern const struct verb work_verb;
 
 #endif

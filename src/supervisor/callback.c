@@ -1,0 +1,173 @@
+/* The life of a forked process that runs a stage's or a producer's callback. */
+#include "os/error.h"
+#include "supervisor/run.h"
+
+#include <bsd/string.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct shmq_job {
+    const struct stage *stage;
+    shmq_writer *writer;
+    char reason[REASON_BYTES];
+};
+
+/* Set only in the forked process, which runs one callback and never returns to the program. */
+static shmq_cancel *termination;
+
+static void on_termination(int signal)
+{
+    (void)signal;
+    shmq_cancel_fire(termination); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it is safe */
+}
+
+int shmq_job_emit(shmq_job *job, const void *data, size_t size)
+{
+    if (!job)
+        return error_set(SHMQ_EINVAL, "cannot emit a result: the job is NULL");
+    int rc;
+    /* The supervisor collects an own channel's dead letters in a moment. */
+    while ((rc = shmq_send(job->writer, data, size, SHMQ_FOREVER)) == SHMQ_EDEADFULL &&
+           job->stage->out->is_own)
+        usleep(1000);
+    if (rc != SHMQ_OK)
+        strlcpy(job->reason, shmq_last_error(), sizeof job->reason);
+    return rc;
+}
+
+int shmq_job_fail(shmq_job *job, const char *format, ...)
+{
+    if (!job || !format)
+        return error_set(SHMQ_EINVAL, "cannot fail a job: an argument is NULL");
+    va_list args;
+    va_start(args, format);
+    vsnprintf(job->reason, sizeof job->reason, format, args);
+    va_end(args);
+    return SHMQ_EFAILED;
+}
+
+shmq_cancel *shmq_job_cancel(const shmq_job *job)
+{
+    return job ? termination : NULL;
+}
+
+static int call(shmq_job *job, const shmq_msg *msg)
+{
+    job->reason[0] = '\0';
+    int rc = job->stage->plan.callback(job, msg, job->stage->plan.context);
+    if (rc != SHMQ_OK && !job->reason[0])
+        snprintf(job->reason, sizeof job->reason, "the callback returned %d", rc);
+    return rc;
+}
+
+/* Pass on the result of a library call. */
+static int explained(shmq_job *job, int rc)
+{
+    if (rc != SHMQ_OK)
+        strlcpy(job->reason, shmq_last_error(), sizeof job->reason);
+    return rc;
+}
+
+static int work(shmq_job *job, shmq_reader *reader)
+{
+    for (;;) {
+        shmq_msg msg;
+        int rc = shmq_recv(reader, &msg, SHMQ_FOREVER);
+        /* The supervisor finds out for itself how the channel ended. */
+        if (rc == SHMQ_ECLOSED || rc == SHMQ_EFAILED || rc == SHMQ_ECANCELED)
+            return SHMQ_OK;
+        if (rc != SHMQ_OK)
+            return explained(job, rc);
+
+        rc = call(job, &msg);
+        if (rc == SHMQ_OK)
+            rc = shmq_ack(reader, &msg);
+        else if (shmq_cancel_fired(termination))
+            return SHMQ_OK;
+        else if (run_has(job->stage->run, SHMQ_PIPELINE_ABORT_ON_ERROR))
+            return rc; /* still holding the message, which is how the supervisor finds it */
+        else
+            rc = shmq_nack(reader, &msg, retry_delay_ns(msg.deliveries), job->reason);
+        if (rc != SHMQ_OK && rc != SHMQ_ESTALE)
+            return explained(job, rc);
+    }
+}
+
+static int consume(shmq_job *job)
+{
+    shmq_reader_options options = SHMQ_READER_OPTIONS_INIT;
+    options.cancel = termination;
+    shmq_reader *reader;
+    int rc = shmq_reader_open(job->stage->in->name, &options, &reader);
+    if (rc != SHMQ_OK)
+        return explained(job, rc);
+    rc = work(job, reader);
+    if (rc == SHMQ_OK)
+        shmq_reader_close(reader);
+    return rc;
+}
+
+/* A producer that was told to stop has not sent everything, whatever it returns. */
+static int produce(shmq_job *job)
+{
+    int rc = call(job, NULL);
+    if (rc == SHMQ_OK && shmq_cancel_fired(termination))
+        return shmq_job_fail(job, "it was stopped by SIGTERM");
+    return rc;
+}
+
+static int serve(shmq_job *job)
+{
+    int rc = shmq_cancel_create(NULL, 0, &termination);
+    if (rc != SHMQ_OK)
+        return explained(job, rc);
+    struct sigaction action = {.sa_handler = on_termination};
+    sigaction(SIGTERM, &action, NULL);
+    sigprocmask(SIG_SETMASK, &action.sa_mask, NULL);
+
+    shmq_writer_options options = SHMQ_WRITER_OPTIONS_INIT;
+    options.cancel = termination;
+    rc = shmq_writer_open(job->stage->out->name, &options, &job->writer);
+    if (rc != SHMQ_OK)
+        return explained(job, rc);
+    rc = job->stage->in ? consume(job) : produce(job);
+    shmq_writer_abandon(job->writer);
+    return rc;
+}
+
+/* Copies of these would keep tripwires from tripping, and pipes from ending. */
+static void close_supervisor_files(struct run *run)
+{
+    for (size_t i = 0; i < run->child_count; i++)
+        child_close(&run->children[i]);
+    output_close(run);
+    fd_close(&run->joblog.fd);
+}
+
+bool callback_start(struct child *child)
+{
+    struct run *run = child->stage->run;
+    if (!child->words) {
+        void *page = mmap(NULL, sizeof *child->words, PROT_READ | PROT_WRITE,
+                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (page == MAP_FAILED)
+            return false;
+        child->words = page;
+    }
+    child->words->code = SHMQ_OK;
+    pid_t pid = spawn_fork(&run->spawner, &child->process);
+    if (pid != 0)
+        return pid > 0;
+
+    close_supervisor_files(run);
+    shmq_job job = {.stage = child->stage};
+    int rc = serve(&job);
+    strlcpy(child->words->reason, job.reason, sizeof child->words->reason);
+    child->words->code = rc;
+    fflush(NULL);
+    _exit(rc == SHMQ_OK ? EXIT_SUCCESS : EXIT_FAILURE);
+}

@@ -1,0 +1,116 @@
+/* A child: one of a stage's places for a process, and the states that it goes through. */
+#ifndef SHMQ_SUPERVISOR_CHILD_H
+#define SHMQ_SUPERVISOR_CHILD_H
+
+#include "supervisor/spawn.h"
+#include "supervisor/task.h"
+
+enum child_state {
+    CHILD_IDLE,     /* its stage may start a process here */
+    CHILD_RUNNING,  /* the deadline is the job's timeout */
+    CHILD_STOPPING, /* its group was sent SIGTERM; at the deadline, SIGKILL */
+    CHILD_CLEARING, /* the leader is gone, and the rest of its group is not */
+    CHILD_BACKOFF,  /* idle again at the deadline */
+    CHILD_RETIRED,
+    CHILD_STATES
+};
+
+enum child_event {
+    EVENT_EXITED,
+    EVENT_DEADLINE,
+    EVENT_STOP, /* see child_stop() */
+    CHILD_EVENTS
+};
+
+#define REASON_BYTES 512
+
+/* How an attempt ended, in the terms of shmq_failure. */
+struct outcome {
+    int code;
+    int exit_status;
+    int signal;
+    uint32_t worker;
+    char reason[REASON_BYTES];
+};
+
+/* Shared with a forked callback, which fills it in before it exits with a failure. */
+struct last_words {
+    int code;
+    char reason[REASON_BYTES];
+};
+
+/* What a filter process has been given and has answered. Zeroed when one starts. */
+struct dialogue {
+    struct stream answers;
+    uint64_t given, answered;
+    uint64_t given_bytes;
+    int64_t heard_ns;  /* the start of its present silence */
+    int64_t pushed_ns; /* when its stdin was closed to make it answer, until it does */
+    bool has_surplus;  /* it answered a record that it had not been sent */
+    bool overflowed;   /* an answer was too big */
+};
+
+struct child {
+    struct stage *stage;
+    enum child_state state;
+    struct process process;
+    int64_t started_ns, deadline_ns, kill_ns;
+    bool timed_out;
+    struct outcome outcome;   /* set once the leader has ended */
+    uint32_t false_starts;    /* in a row */
+    uint64_t progress_mark;   /* what its stage had done when it last ended */
+    struct last_words *words; /* of a callback */
+
+    /* For commands that the supervisor feeds. */
+    struct task_queue tasks;
+    int to_fd, from_fd;
+    int stdin_fd;     /* its own end of to_fd, so that writes never fail and can be counted */
+    size_t unwritten; /* the end of the last task's input */
+    bool is_full;     /* to_fd is */
+    bool is_closing;  /* to_fd is closed once all is written */
+    struct dialogue dialogue;
+};
+
+void child_init(struct child *child, struct stage *stage);
+void child_handle(struct child *child, enum child_event event);
+
+/* Start the stage's command, with pipes to and from it. False is a failure that errno explains. */
+bool child_start_piped(struct child *child, const char *argument);
+
+/* Note that a process has been started in child->process. */
+void child_started(struct child *child);
+
+/* SIGTERM now, and SIGKILL at kill_ns. */
+void child_stop(struct child *child, int64_t kill_ns);
+
+/* Stop a running child for taking too long. */
+void child_time_out(struct child *child);
+
+/* For a child that has just ended: wait before the next start, or never start again. */
+void child_back_off(struct child *child);
+void child_retire(struct child *child);
+
+/* Queue a task for the child's stdin, and write what the pipe takes. */
+void child_give(struct child *child, struct task *task);
+void child_write(struct child *child);
+
+/* Take the child's oldest task, or NULL. */
+struct task *child_take(struct child *child);
+
+/* Read what a process that has ended left in its stdout. */
+void child_read_rest(struct child *child);
+
+static inline bool child_is_live(const struct child *child)
+{
+    return child->state >= CHILD_RUNNING && child->state <= CHILD_CLEARING;
+}
+
+/* Whether the process that ended did so with a status that its stage accepts. */
+bool child_succeeded(const struct child *child);
+
+/* Whether the shell said that it could not run the command. */
+bool child_not_found(const struct child *child);
+
+void child_close(struct child *child);
+
+#endif

@@ -1,0 +1,195 @@
+/*
+ * Taking messages from a stage's channel, within the limits that keep memory constant:
+ *   the leases it holds, so that the channel keeps room for its writer;
+ *   its backlog of retries and of results that wait for their turn or for room;
+ *   the inputs that it retains until later stages are done with their results.
+ * Only new messages wait for these. Retries never do, so the oldest work can always finish.
+ */
+#include "supervisor/run.h"
+
+#define BACKLOG_BYTES ((size_t)16 << 20)
+#define BACKLOG_TASKS 1024
+
+/* How far the rate may catch up after a late wake-up. */
+#define RATE_SLACK_NS (2 * NS_PER_MS)
+
+void intake_begin(struct stage *stage)
+{
+    const shmq_config *config = shmq_reader_config(stage->reader);
+    stage->held_limit = MAX(config->spare_slots, stage->plan.workers);
+    stage->held_bytes_limit = config->memory / 2;
+    stage->max_deliveries = config->max_deliveries;
+}
+
+bool intake_backlog_is_full(const struct stage *stage)
+{
+    size_t workers = stage->plan.workers;
+    size_t blocks = stage->type == &pipe_type ? 4 * workers * stage->plan.block_size : 0;
+    /* A slow filter's tasks are single answers, so their number says nothing. */
+    return stage->backlog_bytes > BACKLOG_BYTES + blocks ||
+           (stage->type != &filter_type && stage->backlog_count > BACKLOG_TASKS + 4 * workers);
+}
+
+static bool window_is_full(const struct stage *stage)
+{
+    return intake_backlog_is_full(stage) || stage->retained_bytes > stage->run->retained_limit;
+}
+
+/* A job holds one lease and then ends, so it needs no limit but the number of workers. */
+static size_t lease_room(const struct stage *stage)
+{
+    if (stage->type == &each_type)
+        return 1;
+    if (stage->held >= stage->held_limit || stage->held_bytes >= stage->held_bytes_limit)
+        return 0;
+    return stage->held_limit - stage->held;
+}
+
+static bool is_rated(const struct stage *stage)
+{
+    return stage == stage->run->first && stage->run->options.rate > 0;
+}
+
+static size_t rate_room(struct stage *stage)
+{
+    struct run *run = stage->run;
+    if (!is_rated(stage))
+        return BATCH;
+    run->rate_ns = MAX(run->rate_ns, run->now_ns - RATE_SLACK_NS);
+    if (run->now_ns >= run->rate_ns)
+        return MIN(1 + (run->now_ns - run->rate_ns) * run->options.rate / NS_PER_S, BATCH);
+
+    run_wake_at(run, run->rate_ns);
+    /* Finding the end needs no turn. */
+    if (run->is_tick && shmq_wait(stage->in->name, NULL, SHMQ_NOWAIT) == SHMQ_OK)
+        stage->supply = SUPPLY_ENDED;
+    return 0;
+}
+
+static void note_no_message(struct stage *stage, int rc)
+{
+    shmq_status *status;
+    if (rc == SHMQ_ETIMEDOUT) {
+        stage->supply = SUPPLY_DRY;
+        return;
+    }
+    if (rc == SHMQ_EFAILED && shmq_stat(stage->in->name, 0, &status) == SHMQ_OK) {
+        run_heed_channel(stage, status);
+        shmq_status_free(status);
+    } else if (rc != SHMQ_ECLOSED) {
+        run_abort_for_call(stage->run, rc);
+    }
+    stage->supply = stage->held > 0 ? SUPPLY_ENDING : SUPPLY_ENDED;
+}
+
+/* Ack the messages that an earlier run finished, and return how many others there are. */
+static size_t skip_logged(struct stage *stage, shmq_msg *msgs, size_t count)
+{
+    struct run *run = stage->run;
+    if (stage != run->first || !run_has(run, SHMQ_PIPELINE_RESUME))
+        return count;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (msgs[i].deliveries == 1 &&
+            joblog_claim(&run->joblog, (struct span){msgs[i].data, msgs[i].size}))
+            shmq_ack(stage->reader, &msgs[i]);
+        else
+            msgs[kept++] = msgs[i];
+    }
+    run->report.skipped += count - kept;
+    return kept;
+}
+
+static bool add_to_gathering(struct stage *stage, const shmq_msg *msgs, size_t count)
+{
+    if (!stage->gathering) {
+        stage->gathering = task_create(stage);
+        if (!stage->gathering)
+            return false;
+        stage->gathering->position = stage->taken;
+        stage->gathering_ns = stage->run->now_ns;
+    }
+    stage->taken += count;
+    return task_add(stage->gathering, msgs, count);
+}
+
+bool intake_gather(struct stage *stage, size_t max)
+{
+    struct run *run = stage->run;
+    if (stage->supply != SUPPLY_FLOWING || run->is_aborting || stage->is_midway ||
+        window_is_full(stage))
+        return false;
+    size_t count, room = rate_room(stage);
+    max = MIN(MIN(max, room), lease_room(stage));
+    if (max == 0)
+        return false;
+
+    int rc = shmq_recv_batch(stage->reader, run->received, max, &count, SHMQ_NOWAIT);
+    if (rc != SHMQ_OK) {
+        note_no_message(stage, rc);
+        return false;
+    }
+    run->moved = true;
+    if (!stage->in->is_own)
+        run->report.inputs += count;
+    count = skip_logged(stage, run->received, count);
+    if (is_rated(stage))
+        run->rate_ns += MIN(count / run->options.rate, 1e9) * NS_PER_S;
+    return count > 0 && add_to_gathering(stage, run->received, count);
+}
+
+struct task *intake_take(struct stage *stage, size_t count)
+{
+    struct task *task = stage->gathering;
+    stage->gathering = count < task->count ? task_split(task, count) : NULL;
+    stage->gathering_ns = stage->run->now_ns;
+    return task;
+}
+
+struct task *intake_next(struct stage *stage, size_t max)
+{
+    return intake_gather(stage, max) ? intake_take(stage, max) : NULL;
+}
+
+/* Whether a channel that gives this reader nothing is waiting for the reader's leases. */
+static bool channel_waits(const struct stage *stage)
+{
+    shmq_status *status;
+    if (stage->reader_fd < 0)
+        return stage->in->is_congested;
+    if (!stage->run->is_tick || shmq_stat(stage->in->name, 0, &status) != SHMQ_OK)
+        return false;
+    bool waits = status->queued > status->delayed && status->oldest_queued_ns > NS_PER_S;
+    for (size_t i = 0; i < status->participant_count; i++)
+        waits = waits || status->participants[i].waiting == SHMQ_WAITING_MEMORY ||
+                status->participants[i].waiting == SHMQ_WAITING_SLOT;
+    shmq_status_free(status);
+    return waits;
+}
+
+bool intake_is_stalled(const struct stage *stage)
+{
+    if (lease_room(stage) == 0 || window_is_full(stage))
+        return true;
+    if (stage->supply != SUPPLY_DRY)
+        return false;
+    for (const struct stage *source = stage; (source = stage_source(source));)
+        if (source->retained_bytes > stage->run->retained_limit)
+            return true;
+    return stage->held > 0 && channel_waits(stage);
+}
+
+void intake_keep_leases(struct stage *stage)
+{
+    struct run *run = stage->run;
+    int64_t lease_ns = shmq_reader_config(stage->reader)->lease_ns;
+    if (lease_ns == 0 || stage->held == 0)
+        return;
+    if (run->now_ns >= stage->renew_ns) {
+        const struct task *task;
+        LIST_FOREACH (task, &stage->tasks, in_stage)
+            task_renew(task);
+        stage->renew_ns = clock_after(run->now_ns, lease_ns / 3);
+    }
+    run_wake_at(run, stage->renew_ns);
+}

@@ -1,0 +1,239 @@
+/* The public face of pipelines: checking a plan, and setting up and taking down a run of it. */
+#include "os/error.h"
+#include "os/options.h"
+#include "supervisor/run.h"
+
+#include <bsd/string.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    KNOWN_FLAGS = SHMQ_PIPELINE_ABORT_ON_ERROR | SHMQ_PIPELINE_KEEP_ORDER | SHMQ_PIPELINE_RESUME,
+    STAGES_MAX = 256,                 /* and as many producers */
+    OWN_NAME_MAX = SHMQ_NAME_MAX - 4, /* leaves room for ".256" */
+};
+
+struct shmq_pipeline {
+    shmq_pipeline_options options;
+    struct bytes producers, stages; /* of shmq_stage */
+    size_t process_count;
+    struct kept_failure failure;
+};
+
+#define refuse(...) error_set(SHMQ_EINVAL, __VA_ARGS__)
+
+static int check_options(const shmq_pipeline_options *options)
+{
+    if (options->flags & ~KNOWN_FLAGS || (unsigned)options->format > SHMQ_FORMAT_LEN32)
+        return refuse("a flag or the format is unknown to libshmq %s", shmq_version());
+    if (options->job_timeout_ns < 0 || options->grace_ns < 0 || !(options->rate >= 0))
+        return refuse("the job timeout, the grace and the rate cannot be negative");
+    if (options->flags & SHMQ_PIPELINE_RESUME && !options->joblog)
+        return refuse("resuming needs a job log");
+    if (options->name && strlen(options->name) > OWN_NAME_MAX)
+        return refuse("a pipeline's name has at most %d characters", OWN_NAME_MAX);
+    if (strlen(options->input_channel ?: "") > SHMQ_NAME_MAX ||
+        strlen(options->output_channel ?: "") > SHMQ_NAME_MAX)
+        return refuse("a channel's name has at most %d characters", SHMQ_NAME_MAX);
+    if (options->output_fd >= 0 && fcntl(options->output_fd, F_GETFD) < 0)
+        return refuse("the output, descriptor %d, is not open", options->output_fd);
+    return SHMQ_OK;
+}
+
+int shmq_pipeline_create(const shmq_pipeline_options *options, shmq_pipeline **out)
+{
+    shmq_pipeline_options known = SHMQ_PIPELINE_OPTIONS_INIT;
+    int rc = out ? options_import(&known, sizeof known, options) : refuse("out is NULL");
+    if (rc == SHMQ_OK)
+        rc = check_options(&known);
+    if (rc != SHMQ_OK)
+        return rc;
+    shmq_pipeline *pipeline = calloc(1, sizeof *pipeline);
+    if (!pipeline)
+        return error_from_errno("cannot create a pipeline");
+    pipeline->options = known;
+    *out = pipeline;
+    return SHMQ_OK;
+}
+
+static uint32_t count_cores(void)
+{
+    cpu_set_t cores;
+    long count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
+                                                                 : sysconf(_SC_NPROCESSORS_ONLN);
+    return MIN(MAX(count, 1), SHMQ_WORKERS_MAX);
+}
+
+static bool is_direct(const shmq_stage *stage)
+{
+    return stage->kind == SHMQ_STAGE_CALLBACK || stage->kind == SHMQ_STAGE_WORKER;
+}
+
+static int import_stage(const shmq_pipeline *pipeline, const shmq_stage *given, shmq_stage *stage)
+{
+    if (!pipeline || !given)
+        return refuse("the pipeline or the stage is NULL");
+    int rc = options_import(stage, sizeof *stage, given);
+    if (rc != SHMQ_OK)
+        return rc;
+    if ((unsigned)stage->kind > SHMQ_STAGE_FILTER || stage->flags & ~SHMQ_STAGE_STDIN_ONLY)
+        return refuse("the stage's kind or a flag is unknown to libshmq %s", shmq_version());
+    if (stage->kind == SHMQ_STAGE_CALLBACK && !stage->callback)
+        return refuse("the callback is NULL");
+    if (stage->kind != SHMQ_STAGE_CALLBACK && !(stage->command && *stage->command))
+        return refuse("the command is empty");
+    return SHMQ_OK;
+}
+
+static int append_stage(shmq_pipeline *pipeline, struct bytes *list, const shmq_stage *stage)
+{
+    if (list->size == STAGES_MAX * sizeof *stage)
+        return refuse("a pipeline has at most %d stages and %d producers", STAGES_MAX, STAGES_MAX);
+    if (!bytes_append(list, stage, sizeof *stage))
+        return error_from_errno("cannot add a stage");
+    pipeline->process_count += stage->workers;
+    return SHMQ_OK;
+}
+
+int shmq_pipeline_add_stage(shmq_pipeline *pipeline, const shmq_stage *stage)
+{
+    shmq_stage known = SHMQ_STAGE_INIT;
+    int rc = import_stage(pipeline, stage, &known);
+    if (rc != SHMQ_OK)
+        return rc;
+    if (known.workers == SHMQ_WORKERS_PER_CORE)
+        known.workers = count_cores();
+    if (known.workers < 1 || known.workers > SHMQ_WORKERS_MAX)
+        return refuse("a stage needs from 1 to %d workers, not %" PRIu32, SHMQ_WORKERS_MAX,
+                      known.workers);
+    if (known.kind == SHMQ_STAGE_PIPE && (known.block_size < 1 || known.block_size > RECORD_MAX))
+        return refuse("a block has from 1 byte to 1 GiB");
+    if (is_direct(&known) && pipeline->options.flags & SHMQ_PIPELINE_KEEP_ORDER)
+        return refuse("the order cannot be kept through a worker, which sends its own results");
+    if (is_direct(&known) && pipeline->options.joblog)
+        return refuse(
+            "a job log cannot follow inputs through a worker, which sends its own results");
+    return append_stage(pipeline, &pipeline->stages, &known);
+}
+
+int shmq_pipeline_add_producer(shmq_pipeline *pipeline, const shmq_stage *producer)
+{
+    shmq_stage known = SHMQ_STAGE_INIT;
+    int rc = import_stage(pipeline, producer, &known);
+    if (rc != SHMQ_OK)
+        return rc;
+    if (!is_direct(&known))
+        return refuse("a producer is a callback or a worker command");
+    if (pipeline->options.input_channel)
+        return refuse("a pipeline that reads an existing channel has no producers");
+    known.workers = 1;
+    return append_stage(pipeline, &pipeline->producers, &known);
+}
+
+static int check_plans(const shmq_pipeline_options *options, const struct plans *plans)
+{
+    if (plans->stage_count == 0)
+        return refuse("a pipeline needs a stage");
+    if (plans->producer_count == 0 && !options->input_channel &&
+        fcntl(options->input_fd, F_GETFD) < 0)
+        return refuse("a pipeline needs a producer, an input channel or an open input descriptor");
+
+    struct sigaction action;
+    if (sigaction(SIGCHLD, NULL, &action) == 0 &&
+        (action.sa_handler == SIG_IGN || action.sa_flags & SA_NOCLDWAIT))
+        return refuse("a pipeline cannot learn how its jobs end while SIGCHLD is ignored");
+
+    struct rlimit files;
+    uintmax_t needed = SHMQ_PIPELINE_FILES(plans->process_count);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < needed)
+        return refuse("%zu processes need up to %ju open files, and the limit is %ju",
+                      plans->process_count, needed, (uintmax_t)files.rlim_cur);
+    return SHMQ_OK;
+}
+
+static int explain_ending(const struct run *run)
+{
+    const shmq_pipeline_report *report = &run->report;
+    if (report->failure)
+        return error_set(SHMQ_EFAILED, "%s", report->failure->text);
+    if (run->verdict == SHMQ_ECLOSED)
+        return error_set(SHMQ_ECLOSED, "nobody reads the pipeline's results any more");
+    if (run->verdict == SHMQ_ECANCELED)
+        return error_set(SHMQ_ECANCELED, "the pipeline was stopped");
+    if (report->failed > 0)
+        return error_set(SHMQ_EFAILED, "%" PRIu64 " input%s failed", report->failed,
+                         report->failed == 1 ? "" : "s");
+    return SHMQ_OK;
+}
+
+static int perform(struct run *run, const struct plans *plans)
+{
+    const shmq_pipeline_options *options = &run->options;
+    int rc = spawner_begin(&run->spawner) ? wiring_open(run, plans)
+                                          : error_from_errno("cannot start the pipeline");
+    if (rc == SHMQ_OK && options->joblog)
+        rc = joblog_open(&run->joblog, options->joblog, run_has(run, SHMQ_PIPELINE_RESUME));
+    char why_not[sizeof run->failure->text];
+    strlcpy(why_not, shmq_last_error(), sizeof why_not);
+    if (rc == SHMQ_OK) {
+        output_open(run);
+        feeder_begin(run);
+        run_loop(run);
+        output_close(run);
+    }
+    joblog_close(&run->joblog);
+    wiring_close(run);
+    spawner_end(&run->spawner);
+    return rc == SHMQ_OK ? explain_ending(run) : error_set(rc, "%s", why_not);
+}
+
+static int run_pipeline(shmq_pipeline *pipeline, shmq_pipeline_report *report)
+{
+    const struct plans plans = {
+        .producers = (const shmq_stage *)pipeline->producers.data,
+        .producer_count = pipeline->producers.size / sizeof(shmq_stage),
+        .stages = (const shmq_stage *)pipeline->stages.data,
+        .stage_count = pipeline->stages.size / sizeof(shmq_stage),
+        .process_count = pipeline->process_count,
+    };
+    int rc = check_plans(&pipeline->options, &plans);
+    if (rc != SHMQ_OK)
+        return rc;
+    if (shmq_cancel_fired(pipeline->options.stop) || shmq_cancel_fired(pipeline->options.cancel))
+        return error_set(SHMQ_ECANCELED, "the pipeline was stopped before it started");
+    struct run *run = calloc(1, sizeof *run);
+    if (!run)
+        return error_from_errno("cannot start the pipeline");
+
+    run->options = pipeline->options;
+    run->report = *report;
+    run->failure = &pipeline->failure;
+    run->failure->data.size = 0;
+    run->joblog.fd = -1;
+    rc = perform(run, &plans);
+    *report = run->report;
+    free(run);
+    return rc;
+}
+
+int shmq_pipeline_run(shmq_pipeline *pipeline, shmq_pipeline_report *report)
+{
+    shmq_pipeline_report known = SHMQ_PIPELINE_REPORT_INIT;
+    int rc = pipeline ? run_pipeline(pipeline, &known) : refuse("the pipeline is NULL");
+    options_export(report, &known, sizeof known);
+    return rc;
+}
+
+void shmq_pipeline_destroy(shmq_pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    bytes_free(&pipeline->producers);
+    bytes_free(&pipeline->stages);
+    bytes_free(&pipeline->failure.data);
+    free(pipeline);
+}

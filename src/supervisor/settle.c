@@ -1,0 +1,152 @@
+/*
+ * What becomes of a task after an attempt: it is finished, retried, split or given up.
+ *
+ * A record is blamed only for a failure that it had alone. A task of several is tried once more as
+ * it is, in case it was only unlucky, and then halved until the culprit stands alone. When halving
+ * turns up no success for a long time the command fails on everything, and tasks are blamed whole.
+ */
+#include "supervisor/run.h"
+
+#define FRUITLESS_SPLITS_MAX 128
+
+/* Queues are in input order, and a new task mostly belongs near the end. */
+static void enqueue(struct task_queue *queue, struct task *task, bool in_order)
+{
+    struct stage *stage = task->stage;
+    struct task *before = TAILQ_LAST(queue, task_queue);
+    while (in_order && before && before->position > task->position)
+        before = TAILQ_PREV(before, task_queue, link);
+    if (before)
+        TAILQ_INSERT_AFTER(queue, before, task, link);
+    else
+        TAILQ_INSERT_HEAD(queue, task, link);
+    task->weight = task_weigh(task);
+    stage->backlog_bytes += task->weight;
+    stage->backlog_count++;
+    stage->run->moved = true;
+}
+
+static void dequeue(struct task_queue *queue, struct task *task)
+{
+    TAILQ_REMOVE(queue, task, link);
+    task->stage->backlog_bytes -= task->weight;
+    task->stage->backlog_count--;
+    task->weight = 0;
+}
+
+static void finish(struct task *task)
+{
+    struct stage *stage = task->stage;
+    /* An own channel does not outlive the supervisor's memory, so its leases need not either. */
+    if (stage->in->is_own)
+        task_ack(task);
+    if (!spool_seal(&task->output))
+        run_abort_for_errno(stage->run, "cannot keep a job's output in a temporary file");
+    enqueue(&stage->finished, task, run_has(stage->run, SHMQ_PIPELINE_KEEP_ORDER));
+}
+
+void settle_success(struct task *task)
+{
+    task->stage->is_proven = true;
+    task->stage->fruitless_splits = 0;
+    finish(task);
+}
+
+static void give_up(struct task *task, const struct outcome *outcome, uint32_t attempts)
+{
+    struct stage *stage = task->stage;
+    run_note_failure(stage->run, &(struct incident){.stage = stage,
+                                                    .outcome = outcome,
+                                                    .message_id = task_records(task)->id,
+                                                    .message = task_payload(task, 0),
+                                                    .count = task->count,
+                                                    .attempts = attempts});
+    lineage_blame(task);
+    if (!stage->in->is_own && stage->run->is_aborting)
+        task_nack(task, 0, outcome->reason);
+    else if (!stage->in->is_own)
+        task_dead_letter(task, outcome->reason);
+    spool_clear(&task->output);
+    finish(task);
+}
+
+void settle_refusal(struct task *task, const struct outcome *outcome)
+{
+    give_up(task, outcome, 0);
+}
+
+void settle_later(struct task *task, int64_t delay_ns)
+{
+    spool_clear(&task->output);
+    task->is_annotated = false;
+    task->due_ns = task->stage->run->now_ns + delay_ns;
+    enqueue(&task->stage->retries, task, true);
+}
+
+static void narrow_down(struct task *task)
+{
+    task->is_suspect = task->was_tried || task->count == 1;
+    task->was_tried = true;
+    if (task->is_suspect && task->count > 1) {
+        struct task *rest = task_split(task, task->count / 2);
+        task->stage->fruitless_splits++;
+        task->failures = 0;
+        if (rest)
+            settle_later(rest, 0);
+    }
+    settle_later(task, 0);
+}
+
+void settle_failure(struct task *task, const struct outcome *outcome, bool alone)
+{
+    struct stage *stage = task->stage;
+    if (run_has(stage->run, SHMQ_PIPELINE_ABORT_ON_ERROR)) {
+        give_up(task, outcome, 0);
+        return;
+    }
+    if (!alone || (task->count > 1 && stage->fruitless_splits < FRUITLESS_SPLITS_MAX)) {
+        narrow_down(task);
+        return;
+    }
+
+    uint32_t earlier = task->leases.size > 0 ? task_leases(task)->deliveries - 1 : 0;
+    uint32_t attempts = earlier + ++task->failures;
+    if (stage->max_deliveries > 0 && attempts >= stage->max_deliveries) {
+        give_up(task, outcome, attempts);
+    } else if (stage->type == &each_type && !run_has(stage->run, SHMQ_PIPELINE_KEEP_ORDER)) {
+        /* With no place in an order to keep, it can wait in the channel, and for any reader. */
+        stage->run->report.inputs -= !stage->in->is_own;
+        task_nack(task, retry_delay_ns(attempts), outcome->reason);
+        task_free(task);
+    } else {
+        task->is_suspect = task->was_tried = true;
+        settle_later(task, retry_delay_ns(attempts));
+    }
+}
+
+struct task *settle_due_retry(struct stage *stage, bool suspects_too)
+{
+    struct task *task;
+    if (stage->is_midway || stage->run->is_aborting)
+        return NULL;
+    TAILQ_FOREACH (task, &stage->retries, link) {
+        if (task->due_ns > stage->run->now_ns)
+            run_wake_at(stage->run, task->due_ns);
+        else if (suspects_too || !task->is_suspect)
+            return task;
+    }
+    return NULL;
+}
+
+struct task *settle_take_retry(struct stage *stage, bool suspects_too)
+{
+    struct task *task = settle_due_retry(stage, suspects_too);
+    if (task)
+        dequeue(&stage->retries, task);
+    return task;
+}
+
+void settle_pop_finished(struct task *task)
+{
+    dequeue(&task->stage->finished, task);
+}

@@ -1,0 +1,176 @@
+/* A task: neighbouring records of one stage's input, which are run and retried together. */
+#include "supervisor/run.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A spilled output costs a descriptor, so it counts as this much memory. */
+#define SPILL_WEIGHT ((size_t)1 << 20)
+
+struct task *task_create(struct stage *stage)
+{
+    struct task *task = calloc(1, sizeof *task);
+    if (!task) {
+        run_out_of_memory(stage->run);
+        return NULL;
+    }
+    task->stage = stage;
+    task->output.fd = -1;
+    LIST_INSERT_HEAD(&stage->tasks, task, in_stage);
+    return task;
+}
+
+bool task_add(struct task *task, const shmq_msg *msgs, size_t count)
+{
+    struct stage *stage = task->stage;
+    size_t size = count * format_overhead(stage->format);
+    for (size_t i = 0; i < count; i++)
+        size += msgs[i].size;
+    if (!bytes_reserve(&task->input, size) ||
+        !bytes_reserve(&task->records, count * sizeof(struct record)) ||
+        !bytes_append(&task->leases, msgs, count * sizeof *msgs))
+        return run_out_of_memory(stage->run);
+
+    struct record *records = task_records(task) + task->count;
+    for (size_t i = 0; i < count; i++) {
+        bytes_put_record(&task->input, stage->format, (struct span){msgs[i].data, msgs[i].size});
+        records[i] =
+            (struct record){.id = msgs[i].id, .origin = msgs[i].tag, .end = task->input.size};
+    }
+    task->count += count;
+    task->records.size += count * sizeof *records;
+    stage->held += count;
+    stage->held_bytes += size;
+    return true;
+}
+
+static bool copy_tail(struct bytes *to, const struct bytes *from, size_t offset)
+{
+    return offset >= from->size || bytes_append(to, from->data + offset, from->size - offset);
+}
+
+static void cut(struct bytes *bytes, size_t size)
+{
+    bytes->size = MIN(bytes->size, size);
+    bytes_trim(bytes);
+}
+
+struct task *task_split(struct task *task, size_t count)
+{
+    struct task *rest = task_create(task->stage);
+    size_t offset = task_offset(task, count);
+    if (!rest || !copy_tail(&rest->input, &task->input, offset) ||
+        !copy_tail(&rest->records, &task->records, count * sizeof(struct record)) ||
+        !copy_tail(&rest->leases, &task->leases, count * sizeof(shmq_msg))) {
+        run_out_of_memory(task->stage->run);
+        return NULL;
+    }
+    rest->position = task->position + count;
+    rest->count = task->count - count;
+    rest->was_tried = task->was_tried;
+    rest->is_suspect = task->is_suspect;
+    rest->is_annotated = task->is_annotated;
+    for (size_t i = 0; i < rest->count; i++)
+        task_records(rest)[i].end -= offset;
+
+    task->count = count;
+    cut(&task->input, offset);
+    cut(&task->records, count * sizeof(struct record));
+    cut(&task->leases, count * sizeof(shmq_msg));
+    return rest;
+}
+
+struct span task_payload(const struct task *task, size_t index)
+{
+    shmq_format format = task->stage->format;
+    size_t start = task_offset(task, index);
+    return (struct span){task->input.data + start + format_prefix(format),
+                         task_offset(task, index + 1) - start - format_overhead(format)};
+}
+
+size_t task_weigh(const struct task *task)
+{
+    return sizeof *task + task->records.capacity + task->leases.capacity + task->input.capacity +
+           task->output.stream.buffer.capacity + (task->output.fd >= 0 ? SPILL_WEIGHT : 0);
+}
+
+void task_annotate(struct task *task, const char *what, pid_t pid)
+{
+    char note[SHMQ_NOTE_MAX + 1];
+    snprintf(note, sizeof note, "%s %d: %s", what, pid, task->stage->plan.command);
+    for (size_t i = 0; i < task_lease_count(task); i++)
+        if (shmq_annotate(task->stage->reader, &task_leases(task)[i], note) == SHMQ_EBUSY)
+            return;
+    task->is_annotated = true;
+}
+
+bool task_renew(const struct task *task)
+{
+    bool held = true;
+    int rc = SHMQ_OK;
+    for (size_t i = 0; i < task_lease_count(task) && rc != SHMQ_EBUSY; i++) {
+        rc = shmq_renew(task->stage->reader, &task_leases(task)[i]);
+        held = held && rc != SHMQ_ESTALE;
+    }
+    return held;
+}
+
+/* Whether to go on after settling one. A lease that was lost is another reader's to settle. */
+static bool settled(const struct task *task, int rc)
+{
+    if (rc != SHMQ_OK && rc != SHMQ_ESTALE)
+        run_abort_for_call(task->stage->run, rc);
+    return rc == SHMQ_OK || rc == SHMQ_ESTALE;
+}
+
+static void forget_leases(struct task *task)
+{
+    struct stage *stage = task->stage;
+    size_t count = task_lease_count(task);
+    stage->held -= count;
+    stage->held_bytes -= task->input.size - task_offset(task, task->count - count);
+    stage->run->moved = true;
+    bytes_free(&task->leases);
+}
+
+void task_ack(struct task *task)
+{
+    if (task->leases.size == 0)
+        return;
+    settled(task, shmq_ack_batch(task->stage->reader, task_leases(task), task_lease_count(task)));
+    forget_leases(task);
+}
+
+void task_nack(struct task *task, int64_t delay_ns, const char *reason)
+{
+    for (size_t i = 0; i < task_lease_count(task); i++)
+        if (!settled(task, shmq_nack(task->stage->reader, &task_leases(task)[i], delay_ns, reason)))
+            break;
+    forget_leases(task);
+}
+
+void task_dead_letter(struct task *task, const char *reason)
+{
+    for (size_t i = 0; i < task_lease_count(task); i++)
+        if (!settled(task, shmq_dead_letter(task->stage->reader, &task_leases(task)[i], reason)))
+            break;
+    forget_leases(task);
+}
+
+void task_release(struct task *task)
+{
+    for (size_t i = 0; i < task_lease_count(task); i++)
+        if (!settled(task, shmq_release(task->stage->reader, &task_leases(task)[i])))
+            break;
+    forget_leases(task);
+}
+
+void task_free(struct task *task)
+{
+    LIST_REMOVE(task, in_stage);
+    bytes_free(&task->records);
+    bytes_free(&task->leases);
+    bytes_free(&task->input);
+    spool_clear(&task->output);
+    free(task);
+}

@@ -1,0 +1,298 @@
+/* Laying a run out as stages and the channels between them; creating, ending and removing those. */
+#include "os/error.h"
+#include "supervisor/run.h"
+
+#include <bsd/stdlib.h>
+#include <bsd/string.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MIB ((uint64_t)1 << 20)
+
+/* Of inputs that one stage keeps while later ones work on their results. */
+#define RETAINED_BYTES (32 * MIB)
+
+/* Records in flight to one filter: twice what a 4 KiB stdio buffer holds back of the shortest. */
+#define FILTER_LEASES 8192
+
+/* ---- Layout ---- */
+
+static const struct stage_type *type_of(const shmq_stage *plan)
+{
+    static const struct stage_type *const types[] = {
+        [SHMQ_STAGE_CALLBACK] = &worker_type, [SHMQ_STAGE_WORKER] = &worker_type,
+        [SHMQ_STAGE_EACH] = &each_type,       [SHMQ_STAGE_PIPE] = &pipe_type,
+        [SHMQ_STAGE_FILTER] = &filter_type,
+    };
+    return types[plan->kind];
+}
+
+static struct wire *add_wire(struct run *run, const char *name, const char *suffix)
+{
+    struct wire *wire = &run->wires[run->wire_count++];
+    snprintf(wire->name, sizeof wire->name, "%s%s", name, suffix ?: "");
+    wire->is_own = suffix != NULL;
+    return wire;
+}
+
+static struct wire *add_numbered_wire(struct run *run, const char *name, size_t number)
+{
+    char suffix[24];
+    snprintf(suffix, sizeof suffix, ".%zu", number);
+    return add_wire(run, name, suffix);
+}
+
+static void add_stage(struct run *run, const struct stage_type *type, const shmq_stage *plan,
+                      uint32_t number, struct wire *in, struct wire *out)
+{
+    struct stage *stage = &run->stages[run->stage_count++];
+    *stage = (struct stage){.run = run,
+                            .type = type,
+                            .plan = *plan,
+                            .number = number,
+                            .in = in,
+                            .out = out,
+                            .children = run->children + run->child_count,
+                            .format = run->options.format,
+                            .reader_fd = -1,
+                            .result_limit = RECORD_MAX};
+    /* A relay's messages may hold any byte, and must stay whole unless they are to be printed. */
+    if (type == &relay_type && (out || run->options.on_result))
+        stage->format = SHMQ_FORMAT_LEN32;
+    TAILQ_INIT(&stage->retries);
+    TAILQ_INIT(&stage->finished);
+    for (uint32_t i = 0; i < plan->workers; i++)
+        child_init(&run->children[run->child_count++], stage);
+    if (type == &pipe_type)
+        run->retained_limit += 2 * (plan->workers + 1) * plan->block_size;
+    if (in)
+        in->to = stage;
+    if (out)
+        out->from = stage;
+}
+
+static void lay_out(struct run *run, const struct plans *plans, const char *name)
+{
+    static const shmq_stage no_processes = {0};
+    const shmq_pipeline_options *options = &run->options;
+    /* The rate is applied where the supervisor takes messages, so a direct stage gets a relay. */
+    bool needs_relay = options->rate > 0 && type_of(&plans->stages[0])->is_direct;
+    struct wire *in = options->input_channel ? add_wire(run, options->input_channel, NULL)
+                                             : add_wire(run, name, needs_relay ? ".in" : ".0");
+    for (size_t i = 0; i < plans->producer_count; i++)
+        add_stage(run, &producer_type, &plans->producers[i], 0, NULL, in);
+    run->first = &run->stages[run->stage_count];
+    if (needs_relay) {
+        add_stage(run, &relay_type, &no_processes, 0, in, add_numbered_wire(run, name, 0));
+        in = run->first->out;
+    }
+
+    for (size_t i = 0; i < plans->stage_count; i++) {
+        const struct stage_type *type = type_of(&plans->stages[i]);
+        struct wire *out = NULL;
+        if (i + 1 == plans->stage_count && options->output_channel)
+            out = add_wire(run, options->output_channel, NULL);
+        else if (i + 1 < plans->stage_count || type->is_direct)
+            out = add_numbered_wire(run, name, i + 1);
+        add_stage(run, type, &plans->stages[i], i + 1, in, out);
+        in = out;
+    }
+    if (in && in->is_own)
+        add_stage(run, &relay_type, &no_processes, 0, in, NULL);
+}
+
+/* ---- Opening ---- */
+
+static bool is_direct(const struct stage *stage)
+{
+    return stage && stage->type->is_direct;
+}
+
+static int create_channel(struct run *run, struct wire *wire)
+{
+    const shmq_pipeline_options *options = &run->options;
+    uint64_t workers = wire->to->plan.workers;
+    shmq_config config = SHMQ_CONFIG_INIT;
+    /* The supervisor never waits in a send or a receive, so it cannot keep a rendezvous. */
+    config.capacity = MAX(options->capacity, !is_direct(wire->from) || !is_direct(wire->to));
+    config.max_size = options->max_size;
+    config.memory =
+        MAX(4 * MAX(config.max_size, MIB), MIN((workers + 2) * config.max_size, 16 * MIB));
+    config.max_deliveries =
+        run_has(run, SHMQ_PIPELINE_ABORT_ON_ERROR) ? 1 : options->max_deliveries;
+    config.max_participants = MIN(256 + 2 * run->child_count, 4096);
+    config.spare_slots = wire->to->type == &filter_type
+                             ? MIN(MAX(workers, 2) * FILTER_LEASES, 8 * FILTER_LEASES)
+                             : BATCH + 2 * run->child_count;
+    int rc = shmq_create(wire->name, &config);
+    wire->exists = rc == SHMQ_OK;
+    return rc;
+}
+
+static int open_sender(struct wire *wire, struct sender **out)
+{
+    struct sender *sender = *out = calloc(1, sizeof *sender);
+    if (!sender)
+        return error_from_errno("cannot start the pipeline");
+    sender->wire = wire;
+    sender->fd = -1;
+    int rc = shmq_writer_open(wire->name, NULL, &sender->writer);
+    if (rc == SHMQ_OK && (!wire->is_own || is_direct(wire->to)))
+        rc = shmq_writer_fd(sender->writer, &sender->fd);
+    return rc;
+}
+
+static int open_ends(struct stage *stage)
+{
+    int rc = shmq_reader_open(stage->in->name, NULL, &stage->reader);
+    if (rc != SHMQ_OK)
+        return rc;
+    intake_begin(stage);
+    if (!stage->in->is_own || is_direct(stage->in->from))
+        rc = shmq_reader_fd(stage->reader, &stage->reader_fd);
+    if (rc == SHMQ_OK && stage->out)
+        rc = open_sender(stage->out, &stage->sender);
+    if (rc == SHMQ_OK && stage->out)
+        stage->result_limit = shmq_writer_config(stage->sender->writer)->max_size;
+    return rc;
+}
+
+/* Only to know at once that the channel is there, and to count as one of its writers at the end. */
+static int check_given_ends(struct stage *stage)
+{
+    shmq_status *status = NULL;
+    int rc = stage->in->is_own ? SHMQ_OK : shmq_stat(stage->in->name, 0, &status);
+    shmq_status_free(status);
+    if (rc == SHMQ_OK && !stage->out->is_own && stage->plan.kind == SHMQ_STAGE_CALLBACK)
+        rc = open_sender(stage->out, &stage->sender);
+    return rc;
+}
+
+static int open_channels(struct run *run)
+{
+    int rc = SHMQ_OK;
+    for (size_t i = 0; i < run->wire_count && rc == SHMQ_OK; i++)
+        if (run->wires[i].is_own)
+            rc = create_channel(run, &run->wires[i]);
+    for (struct stage *s = run->first; s < run->stages + run->stage_count && rc == SHMQ_OK; s++)
+        rc = s->type->is_direct ? check_given_ends(s) : open_ends(s);
+    if (rc == SHMQ_OK && run->first == run->stages && run->first->in->is_own)
+        rc = open_sender(run->first->in, &run->feeder.sender);
+    return rc;
+}
+
+int wiring_open(struct run *run, const struct plans *plans)
+{
+    size_t most = plans->producer_count + plans->stage_count + 2;
+    run->stages = calloc(most, sizeof *run->stages);
+    run->wires = calloc(most, sizeof *run->wires);
+    run->children = calloc(plans->process_count, sizeof *run->children);
+    if (!run->stages || !run->wires || !run->children)
+        return error_from_errno("cannot start the pipeline");
+
+    char unique[32];
+    snprintf(unique, sizeof unique, "run-%d-%06x", getpid(), arc4random_uniform(1 << 24));
+    run->retained_limit = RETAINED_BYTES;
+    lay_out(run, plans, run->options.name ?: unique);
+    return open_channels(run);
+}
+
+/* ---- Ending ---- */
+
+static const char *error_text(const struct run *run)
+{
+    return run->report.failure ? run->report.failure->text : NULL;
+}
+
+void wiring_complete(struct run *run, struct wire *wire)
+{
+    if (!wire->is_own || wire->is_completed || run->is_aborting)
+        return;
+    int rc = shmq_complete(wire->name, error_text(run));
+    if (rc != SHMQ_OK && rc != SHMQ_EBUSY)
+        run_abort_for_call(run, rc);
+    wire->is_completed = rc == SHMQ_OK;
+    wire->is_congested = false;
+    run->moved = true;
+}
+
+void wiring_abort(struct run *run)
+{
+    for (size_t i = 0; i < run->wire_count; i++)
+        if (run->wires[i].exists)
+            shmq_abort(run->wires[i].name, error_text(run) ?: "the pipeline was stopped");
+}
+
+void wiring_count_inputs(struct run *run)
+{
+    const struct wire *wire = run->first->in;
+    shmq_status *status;
+    if (!wire->exists || shmq_stat(wire->name, 0, &status) != SHMQ_OK)
+        return;
+    run->report.inputs = status->sent;
+    run->report.expected = wire->is_completed ? status->sent : feeder_expected(run);
+    if (run->first->type->is_direct)
+        run->report.done = status->acked;
+    shmq_status_free(status);
+}
+
+static void close_sender(struct sender *sender, bool finished)
+{
+    if (sender)
+        (finished ? shmq_writer_close : shmq_writer_abandon)(sender->writer);
+    free(sender);
+}
+
+static void close_stage(struct stage *stage)
+{
+    const struct run *run = stage->run;
+    struct task *task, *next;
+    LIST_FOREACH_SAFE (task, &stage->tasks, in_stage, next)
+        task_free(task);
+    shmq_reader_close(stage->reader);
+    close_sender(stage->sender, stage->is_finished && run->verdict == SHMQ_OK);
+    bytes_free(&stage->handed);
+}
+
+/* No process is left, so whatever the channel holds can be freed, and is counted. */
+static void remove_channel(struct run *run, const struct wire *wire)
+{
+    shmq_drain_options everything = SHMQ_DRAIN_OPTIONS_INIT;
+    shmq_drain_report drained = SHMQ_DRAIN_REPORT_INIT;
+    shmq_status *status;
+    everything.flags = SHMQ_DRAIN_ALL;
+    if (run->is_aborting && shmq_drain(wire->name, &everything, &drained) == SHMQ_OK)
+        run->report.discarded += drained.freed;
+    if (shmq_stat(wire->name, 0, &status) == SHMQ_OK) {
+        run->report.in_flight += status->reserved + status->queued + status->leased + status->dead;
+        shmq_status_free(status);
+    }
+    shmq_remove(wire->name, SHMQ_REMOVE_FORCE);
+}
+
+void wiring_close(struct run *run)
+{
+    for (size_t i = 0; i < run->child_count; i++) {
+        struct child *child = &run->children[i];
+        child_close(child);
+        bytes_free(&child->dialogue.answers.buffer);
+        if (child->words)
+            munmap(child->words, sizeof *child->words);
+    }
+    for (size_t i = 0; i < run->stage_count; i++)
+        close_stage(&run->stages[i]);
+    close_sender(run->feeder.sender, false);
+    if (run->first)
+        wiring_count_inputs(run);
+    for (size_t i = 0; i < run->wire_count; i++)
+        if (run->wires[i].exists)
+            remove_channel(run, &run->wires[i]);
+
+    bytes_free(&run->feeder.stream.buffer);
+    bytes_free(&run->handles);
+    bytes_free(&run->free_handles);
+    free(run->children);
+    free(run->wires);
+    free(run->stages);
+}

@@ -1,0 +1,57 @@
+"""Helpers for the tests of shmq-run and shmq-work."""
+import contextlib
+import glob
+import os
+import struct
+
+EXAMPLES = os.path.join(os.path.abspath(os.environ["SHMQ_BIN"]), "examples")
+SHOUT = os.path.join(EXAMPLES, "shout")
+
+# For a job's command: wait until the test makes the file "go" in the working directory.
+AWAIT_GO = "until [ -e go ]; do sleep 0.01; done"
+
+
+def lines(values):
+    return "".join(f"{value}\n" for value in values).encode()
+
+
+def seq(last):
+    return lines(range(1, last + 1))
+
+
+def numbers(data):
+    return sorted(int(line) for line in data.split())
+
+
+def len32(*records):
+    return b"".join(struct.pack("<I", len(record)) + record for record in records)
+
+
+def read(path):
+    return path.read_bytes() if path.exists() else b""
+
+
+def channels(name):
+    return glob.glob(f"/dev/shm/shmq.{name}.*")
+
+
+def session(leader):
+    """The live processes, other than itself, that come from a command started by spawn."""
+    pids = []
+    for path in glob.glob("/proc/[0-9]*/stat"):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            state, _, _, sid = file.read().rpartition(b")")[2].split()[:4] or [b"Z"] * 4
+            if state not in (b"Z", b"X") and int(sid) == leader.pid:
+                pids.append(int(path.split("/")[2]))
+    return [pid for pid in pids if pid != leader.pid]
+
+
+def feed(child, data):
+    child.stdin.write(data)
+    child.stdin.flush()
+
+
+def finish(child, code):
+    out, err = child.communicate(timeout=60)
+    assert child.returncode == code, err
+    return out, err

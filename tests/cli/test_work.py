@@ -1,0 +1,146 @@
+"""shmq-work: stages on a channel that it does not own."""
+import os
+import signal
+import time
+
+import pytest
+from pipelines import AWAIT_GO, SHOUT, finish, lines, numbers, read, seq, session
+
+STAGES = [("--each", "cat"), ("--pipe", "cat"), ("--filter", "cat"), ("--worker", SHOUT)]
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def held_work(run, spawn, wait_for, name, tmp_path):
+    """shmq-work on five messages, with two jobs that wait for the file "go"."""
+
+    def start(*settings):
+        run("shmq-send", name, "--create", *settings, input=seq(5))
+        child = spawn("shmq-work", name, "--each", f"echo $$ >>started; {AWAIT_GO}; echo $1",
+                      "-j", 2, "--grace", "10m")
+        wait_for(lambda: len(read(tmp_path / "started").split()) == 2)
+        return child
+
+    return start
+
+
+def counts(status):
+    return {key: status[key] for key in ("queued", "leased", "dead", "acked") if status[key]}
+
+
+@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("capacity", [0, 8])
+def test_it_works_a_channel_off_into_another(run, spawn, stat, name, new_name, stage, capacity):
+    out = new_name()
+    run("shmq-create", out, "--capacity", capacity, "--writers", 1)
+    printer = spawn("shmq-recv", out)
+    child = spawn("shmq-work", name, "--wait", "-j", 1, *stage, "--out", out)
+    run("shmq-send", name, "--create", "--capacity", capacity, "--complete", input=seq(100))
+    finish(child, 0)
+    assert finish(printer, 0)[0] == seq(100)
+    assert counts(stat(name)) == {"acked": 100}
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_it_serves_until_it_is_stopped(run, spawn, name, stage):
+    child = spawn("shmq-work", name, "--create", *stage)
+    for line in (b"1\n", b"2\n"):
+        run("shmq-send", name, "--wait", input=line)
+        assert child.stdout.readline() == line
+    child.terminate()
+    finish(child, 143)
+    assert not session(child)
+
+
+def test_it_needs_a_channel_and_one_stage(run, name):
+    assert b"--create" in run("shmq-work", name, "--each", "cat", code=1).stderr
+    run("shmq-work", name, "--create", code=2)
+    run("shmq-work", name, "--create", "--each", "cat", "--each", "cat", code=2)
+
+
+def test_stat_shows_which_job_holds_which_message(held_work, run, stat, wait_for, name, tmp_path):
+    held_work()
+    assert counts(stat(name)) == {"queued": 3, "leased": 2}
+    for pid in read(tmp_path / "started").split():
+        wait_for(lambda: b"job " + pid in run("shmq-stat", name, "--messages").stdout)
+
+
+def test_a_signal_finishes_the_running_jobs_only(held_work, stat, name, tmp_path):
+    child = held_work()
+    child.terminate()
+    assert b"stopping" in child.stderr.readline()
+    (tmp_path / "go").touch()
+    assert numbers(finish(child, 143)[0]) == [1, 2]
+    assert counts(stat(name)) == {"queued": 3, "acked": 2}
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
+def test_another_takes_over_from_one_that_is_ended(held_work, run, wait_for, name, number):
+    child = held_work()
+    child.send_signal(number)
+    child.wait(60)
+    wait_for(lambda: not session(child))
+    run("shmq-complete", name)
+    assert numbers(run("shmq-work", name, "--each", "cat").stdout) == [1, 2, 3, 4, 5]
+
+
+def test_leases_are_renewed_while_jobs_run(held_work, stat, name):
+    held_work("--lease", "1s")
+    time.sleep(1.5)
+    assert stat(name)["redelivered"] == 0 and stat(name)["leased"] == 2
+
+
+def test_a_message_that_was_taken_back_has_one_result(held_work, run, name, tmp_path):
+    child = held_work()
+    run("shmq-drain", name, "--requeue", "--id", 1)
+    run("shmq-complete", name)
+    (tmp_path / "go").touch()
+    assert numbers(finish(child, 0)[0]) == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("kind", ["--each", "--pipe", "--filter"])
+def test_a_poison_message_becomes_a_dead_letter(run, stat, name, kind):
+    run("shmq-send", name, "--create", "--max-deliveries", 2, "--complete", input=seq(20))
+    done = run("shmq-work", name, kind, "awk '$0 == 7 { exit 6 } { print }'", code=1)
+    assert numbers(done.stdout) == [n for n in range(1, 21) if n != 7]
+    assert counts(stat(name)) == {"dead": 1, "acked": 19}
+    assert b"exit status 6" in run("shmq-stat", name, "--messages").stdout
+
+
+@pytest.mark.parametrize("kind", ["--each", "--pipe", "--filter", "--worker"])
+def test_a_mistyped_command_costs_no_message(run, stat, name, kind):
+    run("shmq-send", name, "--create", "--max-deliveries", 1, input=seq(3))
+    assert b"cannot start" in run("shmq-work", name, kind, "no-such-command", code=1).stderr
+    assert counts(stat(name)) == {"queued": 3}
+
+
+def test_only_what_was_written_out_is_acked(run, stat, name):
+    run("shmq-send", name, "--create", input=seq(3))
+    with open("/dev/full", "w") as full:
+        run("shmq-work", name, "--each", "cat", stdout=full, code=1)
+    assert counts(stat(name)) == {"queued": 3}
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_channel_completed_with_an_error_is_worked_off_and_fails(run, name, stage):
+    run("shmq-send", name, "--create", input=seq(50))
+    run("shmq-complete", name, "--error", "the source broke")
+    done = run("shmq-work", name, *stage, code=1)
+    assert numbers(done.stdout) == list(range(1, 51))
+    assert b"the source broke" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("kind", ["--pipe", "--filter"])
+@pytest.mark.parametrize("data", [seq(5000), lines(["1" * 20000, "2" * 60000] * 3)],
+                         ids=["slots", "memory"])
+def test_a_buffering_command_does_not_starve_the_writer(run, spawn, name, kind, data):
+    run("shmq-create", name, "--capacity", 4, "--memory", "64k")
+    with open("out", "wb") as out:
+        child = spawn("shmq-work", name, "-j", 1, kind, "tac | tac", stdout=out)
+    run("shmq-send", name, "--complete", input=data)
+    finish(child, 0)
+    assert os.path.getsize("out") == len(data)

@@ -1,0 +1,1 @@
+shmq_add_test(callbacks)

@@ -1,0 +1,240 @@
+/* What shmq-run and shmq-work say while a pipeline runs: failures, failed inputs and progress. */
+#include "narration.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/messages.h"
+
+#define SECOND_NS       SHMQ_MS(1000)
+#define LOG_INTERVAL_NS (5 * SECOND_NS) /* between progress lines, off a terminal */
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND_NS + now.tv_nsec;
+}
+
+/* ---- Progress ---- */
+
+static void clear_line(struct narration *narration)
+{
+    if (narration->line_is_shown)
+        fputs("\r\033[K", stderr);
+    narration->line_is_shown = false;
+}
+
+static void format_progress(char *line, size_t size, const struct narration *narration,
+                            const shmq_pipeline_report *counts)
+{
+    uint64_t worked = counts->done + counts->failed, finished = worked + counts->skipped;
+    double per_s = (double)worked * SECOND_NS / (double)(now_ns() - narration->began_ns + 1);
+    char skipped[48] = "", left[48] = "";
+
+    if (counts->skipped > 0)
+        snprintf(skipped, sizeof skipped, ", %" PRIu64 " skipped", counts->skipped);
+    if (counts->expected > finished && worked > 0)
+        snprintf(left, sizeof left, ", %s left",
+                 time_text((int64_t)((double)(counts->expected - finished) / per_s + 1) * SECOND_NS)
+                     .text);
+    snprintf(line, size, "%" PRIu64 " done, %" PRIu64 " failed%s, %" PRIu64 " in flight, %.*f/s%s",
+             counts->done, counts->failed, skipped, counts->in_flight, per_s < 100, per_s, left);
+}
+
+static void show_progress(struct narration *narration, const shmq_pipeline_report *counts,
+                          bool is_last)
+{
+    struct winsize window = {0};
+    char line[256];
+
+    format_progress(line, sizeof line, narration, counts);
+    if (narration->on_terminal && !is_last) {
+        /* A line that wrapped could not be drawn over. */
+        ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+        fprintf(stderr, "\r%.*s\033[K", window.ws_col > 0 ? window.ws_col - 1 : 79, line);
+        narration->line_is_shown = true;
+    } else if (is_last || now_ns() - narration->shown_ns >= LOG_INTERVAL_NS) {
+        report("%s", line);
+        narration->shown_ns = now_ns();
+    }
+}
+
+static void on_progress(void *context, const shmq_pipeline_report *counts)
+{
+    struct narration *narration = context;
+
+    if (!narration->told_of_stop && shmq_cancel_fired(narration->options->stop)) {
+        clear_line(narration);
+        report("stopping: finishing what was admitted, for up to %s; a second signal aborts",
+               time_text(narration->options->grace_ns).text);
+        narration->told_of_stop = true;
+    }
+    if (narration->shows_progress)
+        show_progress(narration, counts, false);
+}
+
+/* Only where results and the progress line share a terminal. */
+static int on_result(void *context, const void *data, size_t size)
+{
+    struct narration *narration = context;
+
+    clear_line(narration);
+    return record_put(&narration->results, data, size) || record_flush(&narration->results);
+}
+
+/* ---- Failures ---- */
+
+static const char *advice_for(const struct narration *narration, const shmq_failure *failure)
+{
+    shmq_stage_kind kind =
+        failure->stage > 0 ? narration->stages[failure->stage - 1].kind : SHMQ_STAGE_WORKER;
+
+    if (failure->code == SHMQ_ETOOBIG && narration->options->input_channel == NULL)
+        return "--max-size raises the limit";
+    if (failure->code == SHMQ_EINVAL && kind == SHMQ_STAGE_EACH)
+        return "--stdin-only passes a message on stdin alone";
+    if (failure->code == SHMQ_EINVAL && kind == SHMQ_STAGE_FILTER)
+        return "--format len32 carries any bytes";
+    if (failure->exit_status == 1 && kind == SHMQ_STAGE_PIPE)
+        return "if that status only means \"nothing found\", as for grep, add --ok-exit 0,1";
+    return NULL;
+}
+
+static void on_failure(void *context, const shmq_failure *failure)
+{
+    struct narration *narration = context;
+    const char *advice = advice_for(narration, failure);
+
+    clear_line(narration);
+    report("%s", failure->text);
+    if (advice != NULL && advice != narration->last_hint)
+        hint("%s", narration->last_hint = advice);
+}
+
+static void on_warning(void *context, const char *text)
+{
+    clear_line(context);
+    report("%s", text);
+}
+
+/* Put off for as long as can be, since the file may be what this run's input is coming from. */
+static int empty_failed_file(struct narration *narration)
+{
+    if (narration->failed_path == NULL || narration->failed_is_fresh)
+        return 0;
+    narration->failed_is_fresh = true;
+    /* It fails so for a pipe or a device, which have nothing to empty. */
+    return ftruncate(narration->failed.fd, 0) == 0 || errno == EINVAL ? 0 : errno;
+}
+
+static int on_failed_input(void *context, const void *data, size_t size)
+{
+    struct narration *narration = context;
+    int error = empty_failed_file(narration);
+
+    clear_line(narration);
+    if (narration->failed_path == NULL && narration->on_terminal) {
+        char *safe = escaped(data, size);
+        fprintf(stderr, "%s\n", safe);
+        free(safe);
+        return 0;
+    }
+    if (error == 0 && (error = record_put(&narration->failed, data, size)) == 0)
+        error = record_flush(&narration->failed);
+    if (error != 0 && narration->failed_path != NULL)
+        report("cannot write \"%s\": %s", narration->failed_path, strerror(error));
+    return error;
+}
+
+/* ---- Beginning and ending ---- */
+
+void narration_attach(struct narration *narration, shmq_pipeline_options *options)
+{
+    narration->options = options;
+    narration->on_terminal = isatty(STDERR_FILENO);
+    narration->failed = (struct record_writer){.fd = STDERR_FILENO, .format = chosen_format()};
+    narration->results = (struct record_writer){.fd = STDOUT_FILENO, .format = chosen_format()};
+    options->context = narration;
+    options->on_failure = on_failure;
+    options->on_warning = on_warning;
+    options->on_progress = on_progress;
+    /* An existing channel keeps its failures, as dead letters. */
+    if (narration->failed_path != NULL || options->input_channel == NULL)
+        options->on_failed_input = on_failed_input;
+    if (narration->shows_progress && narration->on_terminal && isatty(STDOUT_FILENO))
+        options->on_result = on_result;
+}
+
+static bool is_same_file(const struct stat *file, int fd)
+{
+    struct stat other;
+
+    return S_ISREG(file->st_mode) && fstat(fd, &other) == 0 && file->st_dev == other.st_dev &&
+           file->st_ino == other.st_ino;
+}
+
+int narration_begin(struct narration *narration)
+{
+    const char *path = narration->failed_path;
+    struct stat file;
+
+    narration->began_ns = narration->shown_ns = now_ns();
+    if (path == NULL)
+        return EXIT_SUCCESS;
+    narration->failed.fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
+    if (narration->failed.fd < 0 || fstat(narration->failed.fd, &file) != 0) {
+        report("cannot write \"%s\": %s", path, strerror(errno));
+        return EXIT_FAILURE;
+    }
+    if (is_same_file(&file, STDIN_FILENO))
+        return usage_error("--failed \"%s\" would overwrite the input", path);
+    /* As with --failed /dev/stderr: what else is written there has to stay. */
+    narration->failed_is_fresh =
+        is_same_file(&file, STDOUT_FILENO) || is_same_file(&file, STDERR_FILENO);
+    return EXIT_SUCCESS;
+}
+
+static void summarise_failed(const struct narration *narration, uint64_t count)
+{
+    const char *channel = narration->options->input_channel;
+
+    if (narration->failed_path != NULL)
+        report("%" PRIu64 " input%s failed: see \"%s\"", count, plural(count),
+               narration->failed_path);
+    else if (channel != NULL)
+        report("%" PRIu64 " message%s failed: see \"shmq-stat %s --messages\"", count,
+               plural(count), channel);
+    else
+        report("%" PRIu64 " input%s failed; --failed FILE saves such inputs", count, plural(count));
+}
+
+void narration_end(struct narration *narration, int rc, const shmq_pipeline_report *outcome)
+{
+    bool ran = rc == SHMQ_OK || rc == SHMQ_EFAILED || rc == SHMQ_ECANCELED;
+    uint64_t finished = outcome->done + outcome->failed + outcome->skipped;
+
+    clear_line(narration);
+    if (ran && empty_failed_file(narration) != 0)
+        report("cannot empty \"%s\": %s", narration->failed_path, strerror(errno));
+    if (ran && narration->shows_progress)
+        show_progress(narration, outcome, true);
+    if (outcome->failure != NULL)
+        on_failure(narration, outcome->failure);
+    if (ran && outcome->failed > 0 && !(narration->options->flags & SHMQ_PIPELINE_ABORT_ON_ERROR))
+        summarise_failed(narration, outcome->failed);
+    if (rc == SHMQ_ECANCELED && outcome->inputs > finished && !narration->options->input_channel)
+        report("aborted with %" PRIu64 " admitted input%s unfinished", outcome->inputs - finished,
+               plural(outcome->inputs - finished));
+    record_writer_free(&narration->failed);
+    record_writer_free(&narration->results);
+}

@@ -1,0 +1,34 @@
+/* What shmq-run and shmq-work say while a pipeline runs: failures, failed inputs and progress. */
+#ifndef TOOLS_NARRATION_H
+#define TOOLS_NARRATION_H
+
+#include <shmq/pipeline.h>
+
+#include "common/records.h"
+
+/* Set the first three fields and zero the rest. */
+struct narration {
+    const shmq_stage *stages;
+    const char *failed_path; /* NULL: stderr */
+    bool shows_progress;
+
+    const shmq_pipeline_options *options;
+    struct record_writer failed, results;
+    bool failed_is_fresh; /* what an earlier run left in the file is gone */
+    bool on_terminal;     /* stderr is one */
+    bool line_is_shown;
+    bool told_of_stop;
+    const char *last_hint;
+    int64_t began_ns, shown_ns;
+};
+
+/* Set the options' callbacks. Both arguments must outlast the run. */
+void narration_attach(struct narration *narration, shmq_pipeline_options *options);
+
+/* Open the file for failed inputs. Reports a failure, and returns the exit code. */
+int narration_begin(struct narration *narration);
+
+/* Say how the run ended, if it ran. rc is what shmq_pipeline_run() returned. */
+void narration_end(struct narration *narration, int rc, const shmq_pipeline_report *outcome);
+
+#endif

@@ -1,0 +1,66 @@
+/* shmq-work: a pool of commands as the reader of an existing channel. */
+#include <stdlib.h>
+
+#include "common/messages.h"
+#include "common/records.h"
+#include "common/settings.h"
+#include "common/signals.h"
+#include "stages.h"
+#include "verbs.h"
+
+static shmq_pipeline_options options = SHMQ_PIPELINE_OPTIONS_INIT;
+
+static const struct verb_option work_options[] = {
+    {"out", "NAME", "send the results to this channel, not to stdout", set_text,
+     .target = &options.output_channel},
+    {0},
+};
+
+/* Creates the channels or waits for them, as the options ask. */
+static int find_channels(void)
+{
+    shmq_cancel *cancel = catch_stop_signals();
+    shmq_reader *reader = NULL;
+    shmq_writer *writer = NULL;
+    int status = open_reader(options.input_channel, cancel, &reader);
+
+    if (status == EXIT_SUCCESS)
+        options.max_size = shmq_reader_config(reader)->max_size;
+    shmq_reader_close(reader);
+    if (status == EXIT_SUCCESS && options.output_channel != NULL)
+        status = open_writer(options.output_channel, cancel, &writer);
+    shmq_writer_abandon(writer);
+    return status;
+}
+
+static int work(const struct operands *operands)
+{
+    if (stages_given() != 1)
+        return usage_error("give one stage: --each, --pipe, --filter or --worker");
+    options.input_channel = operands->values[0];
+    int status = find_channels();
+    return status == EXIT_SUCCESS ? run_stages(&options) : status;
+}
+
+const struct verb work_verb = {
+    .name = "work",
+    .summary = "make any command a reader of a channel",
+    .usage = "NAME STAGE",
+    .description =
+        "Runs a command for the messages of the channel NAME until it ends, and prints the "
+        "results. A STAGE is --each, --pipe, --filter or --worker with a command for sh -c.\n"
+        "A message is acked once its results are out. One that fails is retried with back-off, "
+        "and becomes a dead letter at the channel's --max-deliveries.\n"
+        "The first SIGINT or SIGTERM finishes the jobs that are running. A second one, or the end "
+        "of --grace, kills them and hands their messages back.",
+    .example = "shmq-work uploads --create -j 4 --each 'convert \"$1\" -resize 200 \"$1.png\"'\n"
+               "shmq-work lines --filter 'stdbuf -oL tr a-z A-Z' --out shouts",
+    .groups = {{"Stages", stage_options},
+               {"Options", work_options},
+               {NULL, supervision_options},
+               {NULL, record_options},
+               OPENING_GROUPS},
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = work,
+};
