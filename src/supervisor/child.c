@@ -91,19 +91,23 @@ static void terminate(struct child *child)
     enter(child, CHILD_STOPPING, child->kill_ns);
 }
 
-static void time_out(struct child *child)
-{
-    const struct run *run = child->stage->run;
-    child->timed_out = true;
-    child->kill_ns = run->now_ns + run_short_grace_ns(run);
-    terminate(child);
-}
-
 static void kill_group(struct child *child)
 {
     process_signal_group(&child->process, SIGKILL);
     kill(child->process.pid, SIGKILL); /* in case it has moved to another group */
     child->deadline_ns = NEVER;
+}
+
+/* A worker gets no SIGTERM: it would hand its message back unblamed, to hang on it for ever. */
+static void time_out(struct child *child)
+{
+    const struct run *run = child->stage->run;
+    child->timed_out = true;
+    child->kill_ns = run->now_ns + run_short_grace_ns(run);
+    if (child->stage->type->is_direct)
+        kill_group(child);
+    else
+        terminate(child);
 }
 
 static void become_idle(struct child *child)
