@@ -30,7 +30,7 @@ typedef struct shmq_job shmq_job;
  * A worker is called once per message, and a producer once, with msg NULL. SHMQ_OK is success, and
  * acks msg. Any other value is a failure, and comes back as shmq_failure.code.
  */
-typedef int shmq_job_fn(shmq_job *job, const shmq_msg *msg, void *context);
+typedef int (*shmq_job_fn)(shmq_job *job, const shmq_msg *msg, void *context);
 
 /*
  * Send a result on, waiting for room. It is sent at once, so an attempt that fails afterwards and
@@ -39,7 +39,7 @@ typedef int shmq_job_fn(shmq_job *job, const shmq_msg *msg, void *context);
 int shmq_job_emit(shmq_job *job, const void *data, size_t size);
 
 /* Say why the job failed. Returns SHMQ_EFAILED, for the callback to return. */
-__attribute__((format(printf, 2, 3))) int shmq_job_fail(shmq_job *job, const char *format, ...);
+int shmq_job_fail(shmq_job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Fires when the process is asked to stop. One that does not is killed after the grace. */
 shmq_cancel *shmq_job_cancel(const shmq_job *job);
@@ -70,7 +70,7 @@ typedef struct shmq_stage {
     uint32_t workers; /* from 1 to SHMQ_WORKERS_MAX, or one for each core this process may use */
     uint32_t flags;
     const char *command; /* for a callback, its name in messages, or NULL */
-    shmq_job_fn *callback;
+    shmq_job_fn callback;
     void *context;
     uint64_t block_size; /* for SHMQ_STAGE_PIPE, up to 1 GiB */
     /* Exit status n of an each, pipe or filter command is success if ok_exit[n / 64] has bit

@@ -136,7 +136,8 @@ static bool looks_binary(struct span text, char terminator)
 {
     for (size_t i = 0; i < text.size; i++) {
         unsigned char byte = text.data[i];
-        if (byte < ' ' && byte != terminator && (byte < '\a' || byte > '\r') && byte != '\033')
+        if (byte < ' ' && text.data[i] != terminator && (byte < '\a' || byte > '\r') &&
+            byte != '\033')
             return true;
     }
     return false;

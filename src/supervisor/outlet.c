@@ -152,7 +152,7 @@ bool sender_flush(struct run *run, struct sender *sender)
     wire->is_congested = rc == SHMQ_ETIMEDOUT;
     if (rc == SHMQ_OK)
         sender->next = sender->count = 0;
-    else if (rc == SHMQ_EDEADFULL && wire->is_own)
+    else if (rc == SHMQ_EDEADFULL && wire->to)
         run_wake_at(run, wire->to->watch_ns = run->now_ns); /* they are about to be collected */
     else if (rc != SHMQ_ETIMEDOUT)
         run_abort_for_call(run, rc);

@@ -177,8 +177,8 @@ static int open_channels(struct run *run)
             rc = create_channel(run, &run->wires[i]);
     for (struct stage *s = run->first; s < run->stages + run->stage_count && rc == SHMQ_OK; s++)
         rc = s->type->is_direct ? check_given_ends(s) : open_ends(s);
-    if (rc == SHMQ_OK && run->first == run->stages && run->first->in->is_own)
-        rc = open_sender(run->first->in, &run->feeder.sender);
+    if (rc == SHMQ_OK && run->first == run->stages && run->wires[0].is_own)
+        rc = open_sender(&run->wires[0], &run->feeder.sender);
     return rc;
 }
 

@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import subprocess
+import time
 
 import pytest
 from pipelines import SHOUT, channels, feed, finish, len32, lines, numbers, read, seq, session
@@ -18,12 +19,15 @@ def in_tmp_path(tmp_path, monkeypatch):
 
 def kill_at_random(child):
     """Until the run ends, SIGKILL one of its processes every few milliseconds."""
-    kills = 0
+    kills, deadline = 0, time.monotonic() + 120
     while True:
+        assert time.monotonic() < deadline, "the run never ended"
         for pid in random.sample(pids := session(child), min(len(pids), 1)):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-                kills += 1
+            with contextlib.suppress(OSError):
+                # Not LeakSanitizer's helper, for which a sanitized build would wait for ever.
+                if not os.path.samefile(f"/proc/{pid}/exe", f"/proc/{child.pid}/exe"):
+                    os.kill(pid, signal.SIGKILL)
+                    kills += 1
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.wait(random.uniform(0.002, 0.02))
             return kills
@@ -41,7 +45,8 @@ def test_checksums_survive_random_kills(run, spawn, tmp_path):
                       stdin=source, stdout=sums, stderr=None)
     assert kill_at_random(child) > 0
     assert child.returncode == 0
-    assert read(tmp_path / "sums") == run("xargs", "-d", "\n", "sha256sum", input=lines(names)).stdout
+    expected = run("xargs", "-d", "\n", "sha256sum", input=lines(names)).stdout
+    assert read(tmp_path / "sums") == expected
     assert not (tmp_path / "x").exists()
 
 

@@ -76,8 +76,8 @@ def test_a_job_may_have_no_result_or_many_and_its_last_needs_no_newline(run):
 @pytest.mark.parametrize("capacity", [0, 3, 1024])
 def test_two_stages_equal_the_shell_pipeline(run, capacity):
     data = seq(30000)
-    ours = run("shmq-run", "-k", "--capacity", capacity, "-j", 3, "--filter", "sed s/1/x/", "--pipe",
-               "grep 77", "--ok-exit", "0,1", "--block", "2k", input=data)
+    ours = run("shmq-run", "-k", "--capacity", capacity, "-j", 3, "--filter", "sed s/1/x/",
+               "--pipe", "grep 77", "--ok-exit", "0,1", "--block", "2k", input=data)
     assert ours.stdout == run("sh", "-c", "sed s/1/x/ | grep 77", input=data).stdout
 
 

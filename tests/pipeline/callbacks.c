@@ -126,14 +126,14 @@ static shmq_pipeline *pipeline(void)
     return scene->pipeline;
 }
 
-static void add_producer(shmq_job_fn *callback)
+static void add_producer(shmq_job_fn callback)
 {
     shmq_stage stage = SHMQ_STAGE_INIT;
     stage.callback = callback;
     assert_ok(shmq_pipeline_add_producer(pipeline(), &stage));
 }
 
-static int add_callback(shmq_job_fn *callback, uint32_t workers)
+static int add_callback(shmq_job_fn callback, uint32_t workers)
 {
     shmq_stage stage = SHMQ_STAGE_INIT;
     stage.callback = callback;

@@ -13,6 +13,7 @@ add_executable(shmq-bench
   cases/all.c
   cases/bridge.c
   cases/lines.c
+  cases/pipelines.c
   cases/recovery.c
   cases/scaling.c
   cases/speed.c

@@ -6,6 +6,7 @@
 extern const struct bench_case small_case, batch_case, many_case, round_trip_case, one_core_case,
     page_case, large_case, in_place_case;
 extern const struct bench_case lines_case;
+extern const struct bench_case each_case, filter_case, run_memory_case;
 extern const struct bench_case herd_case, capacity_case, participants_case, mixed_case, idle_case,
     idle_participants_case;
 extern const struct bench_case redelivery_case, recovery_case, recovery_participants_case;
@@ -22,6 +23,9 @@ const struct bench_case *const all_cases[] = {
     &large_case,
     &in_place_case,
     &lines_case,
+    &each_case,
+    &filter_case,
+    &run_memory_case,
     &herd_case,
     &capacity_case,
     &participants_case,
