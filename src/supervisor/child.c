@@ -171,7 +171,7 @@ bool child_start_piped(struct child *child, const char *argument)
     return started;
 }
 
-void child_stop(struct child *child, int64_t kill_ns)
+void child_terminate(struct child *child, int64_t kill_ns)
 {
     child->kill_ns = MIN(child->kill_ns, kill_ns);
     child_handle(child, EVENT_STOP);

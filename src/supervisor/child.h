@@ -18,7 +18,7 @@ enum child_state {
 enum child_event {
     EVENT_EXITED,
     EVENT_DEADLINE,
-    EVENT_STOP, /* see child_stop() */
+    EVENT_STOP, /* see child_terminate() */
     CHILD_EVENTS
 };
 
@@ -81,7 +81,7 @@ bool child_start_piped(struct child *child, const char *argument);
 void child_started(struct child *child);
 
 /* SIGTERM now, and SIGKILL at kill_ns. */
-void child_stop(struct child *child, int64_t kill_ns);
+void child_terminate(struct child *child, int64_t kill_ns);
 
 /* Stop a running child for taking too long. */
 void child_time_out(struct child *child);

@@ -284,7 +284,7 @@ static void match_answers(struct child *child)
     if (result == STREAM_TOO_BIG) {
         dialogue->overflowed = true;
         fd_close(&child->from_fd);
-        child_stop(child, stage->run->now_ns);
+        child_terminate(child, stage->run->now_ns);
     }
 }
 

@@ -220,7 +220,7 @@ static void abort_run(struct loop *loop)
     int64_t kill_ns =
         MAX(MIN(run->abort_ns, clock_after(run->now_ns, run->options.grace_ns)), soon_ns);
     for (size_t i = 0; i < run->child_count; i++)
-        child_stop(&run->children[i], kill_ns);
+        child_terminate(&run->children[i], kill_ns);
     wiring_abort(run);
     while (finish_writing(run, soon_ns) || has_live_child(run->children, run->child_count))
         wait_and_dispatch(loop);

@@ -69,7 +69,7 @@ static void start_children(struct stage *stage)
     for (uint32_t i = 0; i < stage->plan.workers && !run->is_aborting; i++) {
         struct child *child = &stage->children[i];
         if (is_dismissed(stage))
-            child_stop(child, clock_after(run->now_ns, run->options.grace_ns));
+            child_terminate(child, clock_after(run->now_ns, run->options.grace_ns));
         if (child->state != CHILD_IDLE)
             continue;
         if (is_dismissed(stage))
