@@ -81,6 +81,7 @@ def test_a_restart_repeats_nothing_and_learns_what_it_missed(
     redis.add("s", ["queued"])
     second = puller(4)
     wait_for(lambda: total_pending(redis) == 1)
+    redis.wait_for_calls(b"eval", 1)
     second.kill()
     second.wait()
     end_stream(redis)
@@ -90,6 +91,23 @@ def test_a_restart_repeats_nothing_and_learns_what_it_missed(
     assert [(entry["data"], entry["reason"]) for entry in redis.entries("s:dead")] == [
         (b"dead", b"no good"), (b"drained", b"it was drained from the channel")]
     assert (total_pending(redis), stat(name)["dead"], ledgers(name)) == (0, 0, [])
+
+
+def test_a_message_that_may_have_been_drained_is_delivered_again(
+        run, redis, name, puller, dead_letter):
+    redis.add("s", ["doubtful"])
+    run("shmq-create", name, "--capacity", 1, "--spare-slots", 1)
+    first = puller(1)
+    redis.wait_for_calls(b"eval", 1)
+    first.kill()
+    first.wait()
+    run("shmq-drain", name, "--all")
+    for _ in range(2):  # one in each slot, which wipes out the record of that drain
+        dead_letter(name, "later")
+    run("shmq-drain", name, "--purge-dead")
+    puller(4)
+    assert run("shmq-recv", name, "--count", 1).stdout == b"doubtful\n"
+    assert redis("XLEN", "s:dead") == 0
 
 
 def test_after_a_reboot_its_own_pending_entries_come_first(run, spawn, redis, name, puller):
