@@ -573,6 +573,8 @@ typedef struct shmq_status {
     const shmq_participant *recent_crashes; /* the last 8 that were recovered, newest first */
     size_t message_count;
     const shmq_message_info *messages; /* by id, reservations last; with SHMQ_STAT_MESSAGES */
+
+    uint64_t identity; /* as shmq_writer_identity() gives it */
 } shmq_status;
 
 enum {

@@ -248,6 +248,7 @@ static int describe(const struct channel *ch, unsigned flags, struct description
     d->config = ch->config;
     s->config = &d->config;
     s->format_version = ch->shared->header.version;
+    s->identity = ch->shared->settings.identity;
     s->owner_uid = file.st_uid;
     s->segment_bytes = ch->segment.bytes;
     s->slots = ch->slot_count;

@@ -245,6 +245,17 @@ def test_an_abort_ends_it_and_acks_nothing(run, redis, name, puller):
     assert (total_pending(redis), ledgers(name)) == (2, [])
 
 
+def test_a_new_channel_of_the_same_name_does_not_hide_a_removal(run, redis, name, puller):
+    redis.add("s", numbers(2))
+    child = puller(2)
+    child.send_signal(signal.SIGSTOP)
+    run("shmq-rm", "--force", name)
+    run("shmq-create", name)
+    child.send_signal(signal.SIGCONT)
+    assert "aborted" in finish(child, 1)
+    assert total_pending(redis) == 2
+
+
 def test_it_lets_go_of_a_channel_that_no_worker_can_reach(redis, name, puller):
     redis.add("s", numbers(2))
     child = puller(2)

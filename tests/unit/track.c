@@ -24,6 +24,7 @@ static void identity_is_shared_by_handles_and_new_for_a_recreated_channel(void *
 {
     struct ends e = open_ends(NULL);
     assert_int_equal(shmq_writer_identity(e.w), shmq_reader_identity(e.r));
+    assert_int_equal(status_of(e.name)->identity, shmq_reader_identity(e.r));
     assert_ok(shmq_unlink(e.name));
     assert_ok(shmq_create(e.name, NULL));
     assert_int_not_equal(shmq_writer_identity(open_writer(e.name)), shmq_writer_identity(e.w));

@@ -84,10 +84,12 @@ static enum step rest(struct puller *p, struct loop *loop)
     return STEP_OK;
 }
 
-static bool channel_is_aborted(void)
+/* For a channel that has failed. One that has lost its name too was removed, which aborts. */
+static bool channel_is_aborted(const struct puller *p)
 {
     shmq_status *status = NULL;
-    bool aborted = shmq_stat(job.channel, 0, &status) != SHMQ_OK || status->aborted;
+    bool aborted = shmq_stat(job.channel, 0, &status) != SHMQ_OK || status->aborted ||
+                   status->identity != shmq_writer_identity(p->writer);
 
     shmq_status_free(status);
     return aborted;
@@ -99,7 +101,7 @@ static bool channel_is_aborted(void)
  */
 static enum step check_on_workers(struct puller *p, const struct loop *loop)
 {
-    if (loop->channel == SHMQ_EFAILED && channel_is_aborted())
+    if (loop->channel == SHMQ_EFAILED && channel_is_aborted(p))
         p->deserted = true;
     if (loop->places == p->config->capacity || now_ns() - p->settled_ns < PROBE_EVERY_NS)
         return STEP_OK;

@@ -172,11 +172,12 @@ static void note_end(struct pusher *p, int end)
     }
     if (shmq_stat(job.channel, 0, &status) != SHMQ_OK)
         return;
-    if (end == SHMQ_EFAILED && status->state == SHMQ_STATE_FAILED) {
+    bool ours = status->identity == p->identity;
+    if (ours && end == SHMQ_EFAILED) {
         free(p->error);
         p->error = must(strdup(status->error));
     }
-    if (status->dead > 0)
+    if (ours && status->dead > 0)
         report("\"%s\" has %" PRIu64 " dead letter%s, which did not cross", job.channel,
                status->dead, plural(status->dead));
     shmq_status_free(status);
