@@ -33,8 +33,8 @@ def test_the_command_runs_as_if_nothing_stood_in_between(run, name, limit):
 def test_no_more_than_the_slots_run_at_once(spawn, name, tmp_path):
     log = tmp_path / "log"
     script = 'echo 2 >> "$0"; sleep 0.02; echo -2 >> "$0"'
-    children = [spawn("shmq-limit", name, "--slots", 5, "--weight", 2, "--", "sh", "-c", script, log)
-                for _ in range(12)]
+    command = ["shmq-limit", name, "--slots", 5, "--weight", 2, "--", "sh", "-c", script, log]
+    children = [spawn(*command) for _ in range(12)]
     assert [child.wait(60) for child in children] == [0] * 12
     assert max(itertools.accumulate(map(int, log.read_text().split()))) <= 4
 

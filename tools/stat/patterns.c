@@ -102,8 +102,7 @@ void print_pattern_list(const struct survey *survey)
         bool topic = p->kind == KIND_TOPIC;
 
         if (i == 0 || p->kind != p[-1].kind)
-            printf("%s%-*s  %s\n", i + survey->count > 0 ? "\n" : "", width,
-                   topic ? "TOPIC" : "LIMITER",
+            printf("%-*s  %s\n", width, topic ? "TOPIC" : "LIMITER",
                    topic ? "STATE    SUBSCRIPTIONS  PUBLISHED  DROPPED DISCONNECTED"
                          : "LIMIT                IN USE AVAILABLE WAITING CRASHES");
         printf("%-*s  ", width, p->name);
