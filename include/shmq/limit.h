@@ -41,6 +41,9 @@ int shmq_limiter_create(const char *name, const shmq_limiter_config *config);
  */
 int shmq_limiter_remove(const char *name, unsigned flags);
 
+/* Remove the name alone. Attached processes go on among themselves. */
+int shmq_limiter_unlink(const char *name);
+
 /* As shmq_list(). */
 int shmq_limiter_list(int (*visit)(void *context, const char *name), void *context);
 

@@ -257,6 +257,11 @@ int shmq_limiter_remove(const char *name, unsigned flags)
     return error_context(remove_limiter(name, flags), "remove limiter", name);
 }
 
+int shmq_limiter_unlink(const char *name)
+{
+    return error_context(segment_unlink(&limiter_kind, name), "unlink limiter", name);
+}
+
 int shmq_limiter_list(int (*visit)(void *context, const char *name), void *context)
 {
     return segment_list(&limiter_kind, visit, context);

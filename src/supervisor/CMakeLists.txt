@@ -11,6 +11,7 @@ target_sources(shmq_objects PRIVATE
   loop.c
   outlet.c
   pipeline.c
+  rate.c
   settle.c
   spawn.c
   stream.c

@@ -10,9 +10,6 @@
 #define BACKLOG_BYTES ((size_t)16 << 20)
 #define BACKLOG_TASKS 1024
 
-/* How far the rate may catch up after a late wake-up. */
-#define RATE_SLACK_NS (2 * NS_PER_MS)
-
 void intake_begin(struct stage *stage)
 {
     const shmq_config *config = shmq_reader_config(stage->reader);
@@ -50,20 +47,14 @@ static bool is_rated(const struct stage *stage)
     return stage == stage->run->first && stage->run->options.rate > 0;
 }
 
-static size_t rate_room(struct stage *stage)
+static size_t rated_room(struct stage *stage)
 {
-    struct run *run = stage->run;
-    if (!is_rated(stage))
-        return BATCH;
-    run->rate_ns = MAX(run->rate_ns, run->now_ns - RATE_SLACK_NS);
-    if (run->now_ns >= run->rate_ns)
-        return MIN(1 + (run->now_ns - run->rate_ns) * run->options.rate / NS_PER_S, BATCH);
-
-    run_wake_at(run, run->rate_ns);
+    size_t room = is_rated(stage) ? rate_room(stage->run, BATCH) : BATCH;
     /* Finding the end needs no turn. */
-    if (run->is_tick && shmq_wait(stage->in->name, NULL, SHMQ_NOWAIT) == SHMQ_OK)
+    if (room == 0 && stage->run->is_tick &&
+        shmq_wait(stage->in->name, NULL, SHMQ_NOWAIT) == SHMQ_OK)
         stage->supply = SUPPLY_ENDED;
-    return 0;
+    return room;
 }
 
 static void note_no_message(struct stage *stage, int rc)
@@ -119,7 +110,7 @@ bool intake_gather(struct stage *stage, size_t max)
     if (stage->supply != SUPPLY_FLOWING || run->is_aborting || stage->is_midway ||
         window_is_full(stage))
         return false;
-    size_t count, room = rate_room(stage);
+    size_t count, room = rated_room(stage);
     max = MIN(MIN(max, room), lease_room(stage));
     if (max == 0)
         return false;
@@ -134,7 +125,7 @@ bool intake_gather(struct stage *stage, size_t max)
         run->report.inputs += count;
     count = skip_logged(stage, run->received, count);
     if (is_rated(stage))
-        run->rate_ns += MIN(count / run->options.rate, 1e9) * NS_PER_S;
+        rate_spend(run, count);
     return count > 0 && add_to_gathering(stage, run->received, count);
 }
 

@@ -234,7 +234,7 @@ void run_loop(struct run *run)
         run_out_of_memory(run);
         return;
     }
-    run->now_ns = run->rate_ns = clock_now_ns();
+    run->now_ns = clock_now_ns();
     run->abort_ns = run->wake_ns = NEVER;
     loop.progress_ns = run->now_ns + PROGRESS_NS;
     while (!run->is_aborting && !pump(run) && !run->is_aborting) {

@@ -175,6 +175,8 @@ static int perform(struct run *run, const struct plans *plans)
     const shmq_pipeline_options *options = &run->options;
     int rc = spawner_begin(&run->spawner) ? wiring_open(run, plans)
                                           : error_from_errno("cannot start the pipeline");
+    if (rc == SHMQ_OK)
+        rc = rate_open(run);
     if (rc == SHMQ_OK && options->joblog)
         rc = joblog_open(&run->joblog, options->joblog, run_has(run, SHMQ_PIPELINE_RESUME));
     char why_not[sizeof run->failure->text];
@@ -186,6 +188,7 @@ static int perform(struct run *run, const struct plans *plans)
         output_close(run);
     }
     joblog_close(&run->joblog);
+    shmq_limiter_close(run->bucket);
     wiring_close(run);
     spawner_end(&run->spawner);
     return rc == SHMQ_OK ? explain_ending(run) : error_set(rc, "%s", why_not);

@@ -16,6 +16,7 @@
 #include "supervisor/child.h"
 #include "supervisor/joblog.h"
 
+#include <shmq/limit.h>
 #include <sys/param.h>
 
 /* Messages moved by one call of the channel library. */
@@ -171,7 +172,8 @@ struct run {
     bool moved;       /* this pass did something, so the next may as well */
     bool is_tick;     /* this pass is one of about twenty a second that do the slow checks */
     int64_t abort_ns; /* when a stop turns into an abort */
-    int64_t rate_ns;  /* when the next input may be taken */
+
+    shmq_limiter *bucket; /* for the rate, or NULL */
 
     size_t retained_limit;
     struct bytes handles, free_handles; /* see lineage.c */
@@ -297,6 +299,15 @@ bool intake_is_stalled(const struct stage *stage);
 bool intake_backlog_is_full(const struct stage *stage);
 
 void intake_keep_leases(struct stage *stage);
+
+/* ---- rate.c ---- */
+
+/* Make the bucket, if the run has a rate. */
+int rate_open(struct run *run);
+
+/* How many inputs, up to max, may be taken now. If none, the run wakes when one may. */
+size_t rate_room(struct run *run, size_t max);
+void rate_spend(struct run *run, size_t count);
 
 /* ---- settle.c: each takes over the task ---- */
 
