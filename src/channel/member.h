@@ -8,10 +8,13 @@
 /* What a handle has learnt about how to wait; see wait.c. */
 struct pace {
     int64_t spin_ns;
-    uint32_t sleeps;       /* since a spin last paid */
-    uint32_t streak;       /* messages since it last waited or fell behind */
-    uint64_t peer_idle_at; /* where the peer stood when a lag last proved useless */
-    bool close;            /* it is on its peer's heels */
+    uint32_t sleeps;        /* since a spin last paid */
+    uint32_t streak;        /* messages since it last waited or fell behind */
+    uint64_t peer_idle_at;  /* where the peer stood when a lag last proved useless */
+    int64_t yield_after_ns; /* a yield went to a stranger: no more until then */
+    bool brisk;             /* its latest sleep was short */
+    bool crowded;           /* its latest yield found another process waiting for the core */
+    bool close;             /* it is on its peer's heels */
 };
 
 struct member {

@@ -1,159 +1,219 @@
-/* Waiting for any of several handles, on all of their condvars at once. */
+/*
+ * Waiting for any of several handles: a short spin on all of their words, then sleep on all of
+ * their condvars at once. It only ever watches, so it takes no wake-up from those that receive.
+ */
 #include "channel/reader.h"
 #include "channel/writer.h"
 
 #include <sys/param.h>
 
-struct selection {
-    const shmq_case *cases;
-    size_t count;
-    struct blocker blockers[SHMQ_SELECT_MAX];
-    struct cond_ticket
-        tickets[SHMQ_SELECT_MAX]; /* by case; armed before its latest probe, or NULL */
-    int64_t due_ns;               /* when to probe again, whatever the condvars say */
+enum {
+    LOCK_POLLS = 64,
 };
 
-static struct member *member_of(const shmq_case *c)
+/* A case that has a handle. */
+struct candidate {
+    const shmq_case *c;
+    struct member *m;
+    struct blocker *blocker; /* what its latest probe found */
+};
+
+struct selection {
+    struct candidate candidates[SHMQ_SELECT_MAX];
+    struct blocker blockers[SHMQ_SELECT_MAX];
+    struct cond_ticket tickets[SHMQ_SELECT_MAX]; /* each armed before its latest probe, or NULL */
+    size_t count;
+    struct deadline deadline;
+    int64_t began_ns; /* when it first found nothing ready, or 0 */
+    bool announced;
+};
+
+#define FOR_EACH_CANDIDATE(k, s)                                                                   \
+    for (struct candidate *k = (s)->candidates; k < (s)->candidates + (s)->count; k++)
+
+/* The usual reason for a reader to wait, seen with no lock. False if there may be more to it. */
+static bool plainly_empty(struct candidate *k)
 {
-    return c->reader ? reader_member(c->reader) : writer_member(c->writer);
+    const struct channel *ch = &k->m->ch;
+    const _Atomic uint64_t *head = &ch->shared->readers.head;
+    if (!ch->config.capacity || channel_completed(ch) || channel_aborted(ch) ||
+        load_relaxed(&ch->shared->status.retries) || shmq_cancel_fired(k->m->cancel))
+        return false;
+    uint64_t position = load_acquire(head);
+    uint64_t entry = load_acquire(order_entry(ch, position));
+    *k->blocker =
+        (struct blocker){SHMQ_WAITING_MESSAGE, order_entry(ch, position), entry, .due_ns = NEVER};
+    return !entry_is_for(entry, position) && load_relaxed(head) == position;
 }
 
-/* Any result but BLOCKED, an error too, is for the caller's next call to meet. */
-static bool probe(struct selection *s, size_t i)
+static bool lock_stays_held(const struct candidate *k)
 {
-    const shmq_case *c = &s->cases[i];
-    struct member *m = member_of(c);
-    bool stranded = atomic_load(&m->stranded);
-    struct wait wait;
-    int rc = wait_begin(m, &wait, SHMQ_NOWAIT);
-    if (rc == SHMQ_OK)
-        rc = c->reader ? reader_probe(c->reader, &wait) : writer_probe(c->writer, c->size, &wait);
-    if (rc == SHMQ_ETIMEDOUT) { /* a stopped process has the lock, and its release signals nobody */
-        rc = blocked(&wait, SHMQ_WAITING_LOCK, NULL, 0);
-        wait.blocker.due_ns = clock_now_ns();
+    const struct channel *ch = &k->m->ch;
+    const struct lock *lock = k->c->reader ? &ch->shared->readers.lock : &ch->shared->writers.lock;
+    for (int i = 0; i < LOCK_POLLS; i++) {
+        if (!lock_holder(lock, &ch->segment))
+            return false;
+        cpu_relax();
     }
-    if (rc != BLOCKED || (stranded && wait.blocker.due_ns == NEVER))
-        return true;
-    s->blockers[i] = wait.blocker;
-    s->due_ns = MIN(s->due_ns, wait.blocker.due_ns);
+    return true;
+}
+
+/* A lock's release signals nobody, so the case is due for another probe at once. */
+static bool locked_out(struct candidate *k)
+{
+    *k->blocker = (struct blocker){SHMQ_WAITING_LOCK, .due_ns = 0};
     return false;
 }
 
-/* The ready case that was chosen longest ago, or count. */
-static size_t find_ready(struct selection *s)
+/* Any result but BLOCKED, an error too, is for the caller's next call to meet. */
+static bool probe_under_lock(struct candidate *k, bool stranded)
 {
-    size_t best = s->count;
-    s->due_ns = NEVER;
-    for (size_t i = 0; i < s->count; i++) {
-        const struct member *m = member_of(&s->cases[i]);
-        if (m && (best == s->count || m->selected < member_of(&s->cases[best])->selected) &&
-            probe(s, i))
-            best = i;
-    }
-    return best;
+    const shmq_case *c = k->c;
+    struct wait wait;
+    int rc = wait_begin(k->m, &wait, SHMQ_NOWAIT);
+    if (rc == SHMQ_OK)
+        rc = c->reader ? reader_probe(c->reader, &wait) : writer_probe(c->writer, c->size, &wait);
+    if (rc == SHMQ_ETIMEDOUT)
+        return locked_out(k);
+    if (rc != BLOCKED || (stranded && wait.blocker.due_ns == NEVER))
+        return true;
+    *k->blocker = wait.blocker;
+    return false;
 }
 
-static void choose(const struct selection *s, size_t chosen)
+/* Does not wait for a lock, so that a stopped process on one channel cannot slow the others. */
+static bool probe(struct candidate *k, int64_t coarse_ns)
+{
+    patrol_if_due(&k->m->ch, coarse_ns);
+    bool stranded = atomic_load(&k->m->stranded);
+    if (k->c->reader && !stranded && plainly_empty(k))
+        return false;
+    return lock_stays_held(k) ? locked_out(k) : probe_under_lock(k, stranded);
+}
+
+/* With nothing else ready, the locks that were passed over are given their time. */
+static struct candidate *wait_for_locks(struct selection *s)
+{
+    FOR_EACH_CANDIDATE (k, s) {
+        if (k->blocker->why != SHMQ_WAITING_LOCK)
+            continue;
+        int64_t end_ns = deadline_at(&s->deadline, clock_now_ns());
+        if (probe_under_lock(k, false))
+            return k;
+        if (k->blocker->why == SHMQ_WAITING_LOCK &&
+            (clock_now_ns() >= end_ns || shmq_cancel_fired(s->deadline.cancel)))
+            break;
+    }
+    return NULL;
+}
+
+/* The ready case that was chosen longest ago, or NULL. */
+static struct candidate *find_ready(struct selection *s)
+{
+    int64_t coarse_ns = clock_coarse_ns();
+    struct candidate *best = NULL;
+    FOR_EACH_CANDIDATE (k, s)
+        if ((!best || k->m->selected < best->m->selected) && probe(k, coarse_ns))
+            best = k;
+    return best ? best : wait_for_locks(s);
+}
+
+static void send_to_the_back(struct selection *s, struct member *chosen)
 {
     uint64_t latest = 0;
-    for (size_t i = 0; i < s->count; i++)
-        if (member_of(&s->cases[i]))
-            latest = MAX(latest, member_of(&s->cases[i])->selected);
-    member_of(&s->cases[chosen])->selected = latest + 1;
+    FOR_EACH_CANDIDATE (k, s)
+        latest = MAX(latest, k->m->selected);
+    chosen->selected = latest + 1;
+}
+
+static struct cond *cond_of(const struct candidate *k)
+{
+    return wait_cond(&k->m->ch, k->blocker->why);
 }
 
 /* Arm whatever is not armed. Returns whether all already was, before the latest probes. */
 static bool arm(struct selection *s)
 {
     bool was_armed = true;
-    for (size_t i = 0; i < s->count; i++) {
-        struct member *m = member_of(&s->cases[i]);
-        if (!m)
-            continue;
-        struct cond *cond = wait_cond(&m->ch, s->blockers[i].why);
-        wait_announce(m, s->blockers[i].why);
-        if (s->tickets[i].word != &cond->words[COND_WATCHER] || cond_signalled(s->tickets[i])) {
-            s->tickets[i] = cond_arm(cond, COND_WATCHER);
+    s->announced = true;
+    FOR_EACH_CANDIDATE (k, s) {
+        struct cond_ticket *ticket = &s->tickets[k - s->candidates];
+        struct cond *cond = cond_of(k);
+        wait_announce(k->m, k->blocker->why);
+        if (ticket->word != &cond->words[COND_WATCHER] || cond_signalled(*ticket)) {
+            *ticket = cond_arm(cond, COND_WATCHER);
             was_armed = false;
         }
     }
     return was_armed;
 }
 
-static bool any_word_changed(const struct selection *s)
+/* A selection has no handle of its own, so its first case's remembers whether spinning pays. */
+static struct pace *pace_of(struct selection *s)
 {
-    for (size_t i = 0; i < s->count; i++)
-        if (member_of(&s->cases[i]) && s->blockers[i].word &&
-            load_relaxed(s->blockers[i].word) != s->blockers[i].seen)
-            return true;
-    return false;
+    return &s->candidates[0].m->pace;
 }
 
-static bool spin(const struct selection *s, int64_t until_ns)
+static bool spin(struct selection *s, int64_t now_ns)
 {
-    while (clock_now_ns() < until_ns) {
-        if (any_word_changed(s))
-            return true;
-        cpu_relax();
-    }
-    return false;
+    return s->count && !s->announced &&
+           pace_spin(pace_of(s), s->blockers, s->count, s->began_ns, now_ns, s->deadline.at_ns);
 }
 
-static void sleep_on_all(const struct selection *s, const struct deadline *deadline, int64_t now_ns)
+static void sleep_on_all(struct selection *s, int64_t now_ns)
 {
-    struct cond_ticket tickets[SHMQ_SELECT_MAX];
-    size_t count = 0;
-    int64_t slice_end_ns = NEVER;
-    for (size_t i = 0; i < s->count; i++) {
-        const struct member *m = member_of(&s->cases[i]);
-        if (m) {
-            tickets[count++] = s->tickets[i];
-            slice_end_ns = MIN(slice_end_ns, wait_slice_end(&m->ch, now_ns));
-        }
-    }
-    cond_sleep(tickets, count, MIN(MIN(slice_end_ns, s->due_ns), deadline->at_ns),
-               deadline->cancel);
+    int64_t until_ns = s->deadline.at_ns;
+    FOR_EACH_CANDIDATE (k, s)
+        until_ns = MIN(until_ns, MIN(k->blocker->due_ns, wait_slice_end(&k->m->ch, now_ns)));
+    cond_sleep(s->tickets, s->count, until_ns, s->deadline.cancel);
+
     now_ns = clock_now_ns();
-    for (size_t i = 0; i < s->count; i++)
-        if (member_of(&s->cases[i]))
-            wait_after_sleep(member_of(&s->cases[i]), s->blockers[i].why, now_ns);
+    const struct cond *woken_by = NULL;
+    FOR_EACH_CANDIDATE (k, s) {
+        if (!woken_by || cond_signalled(s->tickets[k - s->candidates]))
+            woken_by = cond_of(k);
+        wait_after_sleep(k->m, k->blocker->why, now_ns);
+    }
+    if (woken_by)
+        pace_learn(pace_of(s), woken_by, now_ns - s->began_ns);
 }
 
-static int select_ready(struct selection *s, size_t *ready, struct deadline *deadline)
+static int select_ready(struct selection *s, const shmq_case *cases, size_t *ready)
 {
-    int64_t spun_ns = 0;
     for (;;) {
-        if (shmq_cancel_fired(deadline->cancel))
+        if (shmq_cancel_fired(s->deadline.cancel))
             return cancel_error();
-        size_t found = find_ready(s);
-        if (found < s->count) {
-            choose(s, found);
-            *ready = found;
+        struct candidate *found = find_ready(s);
+        if (found) {
+            send_to_the_back(s, found->m);
+            *ready = (size_t)(found->c - cases);
             return SHMQ_OK;
         }
         int64_t now_ns = clock_now_ns();
-        if (now_ns >= deadline_at(deadline, now_ns))
+        if (now_ns >= deadline_at(&s->deadline, now_ns))
             return error_set(SHMQ_ETIMEDOUT, "cannot select: no case became ready");
-        if (!spun_ns)
-            spun_ns = MIN(now_ns + SPIN_MAX_NS / 10, deadline->at_ns);
-        if (!spin(s, spun_ns) && arm(s))
-            sleep_on_all(s, deadline, now_ns);
+        if (!s->began_ns)
+            s->began_ns = now_ns;
+        if (!spin(s, now_ns) && arm(s))
+            sleep_on_all(s, now_ns);
     }
 }
 
-static int check_cases(const shmq_case *cases, size_t count, const size_t *ready)
+static int gather(struct selection *s, const shmq_case *cases, size_t count)
 {
-    if (!ready || (count && !cases))
-        return error_set(SHMQ_EINVAL, "cannot select: an argument is NULL");
-    if (count > SHMQ_SELECT_MAX)
-        return error_set(SHMQ_EINVAL, "cannot select: there are %zu cases, and the most is %d",
-                         count, SHMQ_SELECT_MAX);
+    s->count = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct member *m = member_of(&cases[i]);
-        if (cases[i].reader && cases[i].writer)
+        const shmq_case *c = &cases[i];
+        struct member *m = c->reader ? reader_member(c->reader) : writer_member(c->writer);
+        if (c->reader && c->writer)
             return error_set(SHMQ_EINVAL, "cannot select: case %zu has two handles", i);
-        if (m && member_check(m) != SHMQ_OK)
+        if (!m)
+            continue;
+        if (member_check(m) != SHMQ_OK)
             return error_context(SHMQ_EFORKED, "select on", m->ch.name);
+        s->tickets[s->count].word = NULL;
+        s->candidates[s->count] = (struct candidate){c, m, &s->blockers[s->count]};
+        s->count++;
     }
     return SHMQ_OK;
 }
@@ -161,20 +221,20 @@ static int check_cases(const shmq_case *cases, size_t count, const size_t *ready
 int shmq_select(const shmq_case *cases, size_t count, size_t *ready, shmq_cancel *cancel,
                 int64_t timeout_ns)
 {
-    int rc = check_cases(cases, count, ready);
-    if (rc != SHMQ_OK)
-        return rc;
+    if (!ready || (count && !cases))
+        return error_set(SHMQ_EINVAL, "cannot select: an argument is NULL");
+    if (count > SHMQ_SELECT_MAX)
+        return error_set(SHMQ_EINVAL, "cannot select: there are %zu cases, and the most is %d",
+                         count, SHMQ_SELECT_MAX);
     struct selection s;
-    s.cases = cases;
-    s.count = count;
-    for (size_t i = 0; i < count; i++) {
-        s.blockers[i].why = SHMQ_WAITING_NOT;
-        s.tickets[i].word = NULL;
-    }
-
-    rc = select_ready(&s, ready, &(struct deadline){.timeout_ns = timeout_ns, .cancel = cancel});
-    for (size_t i = 0; i < count; i++)
-        if (member_of(&cases[i]))
-            wait_announce(member_of(&cases[i]), SHMQ_WAITING_NOT);
+    s.deadline = (struct deadline){.timeout_ns = timeout_ns, .cancel = cancel};
+    s.began_ns = 0;
+    s.announced = false;
+    int rc = gather(&s, cases, count);
+    if (rc == SHMQ_OK)
+        rc = select_ready(&s, cases, ready);
+    if (s.announced)
+        FOR_EACH_CANDIDATE (k, &s)
+            wait_announce(k->m, SHMQ_WAITING_NOT);
     return rc;
 }

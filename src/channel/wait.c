@@ -26,6 +26,10 @@ enum {
 #define LAG_TRIAL_NS        800 /* a peer that does nothing in this time is not streaming */
 #define LAG_MAX_NS          (16 * NS_PER_US)
 
+#define SPIN_BEFORE_YIELD_NS (2 * NS_PER_US)
+#define YIELD_UNHEEDED_NS    (2 * NS_PER_US) /* nobody else ran in so short a time */
+#define YIELD_LOST_NS        NS_PER_MS
+
 struct cond *wait_cond(const struct channel *ch, shmq_waiting why)
 {
     switch (why) {
@@ -144,11 +148,19 @@ void pace_fall_behind(struct member *m, int64_t timeout_ns)
         pause_until(now_ns + MIN(lag_ns, LAG_MAX_NS));
 }
 
-static bool spin(const struct blocker *blocker, int64_t until_ns)
+static bool any_changed(const struct blocker *blockers, size_t count)
+{
+    for (const struct blocker *b = blockers; b < blockers + count; b++)
+        if (b->word && !b->rest_ns && load_relaxed(b->word) != b->seen)
+            return true;
+    return false;
+}
+
+static bool spin(const struct blocker *blockers, size_t count, int64_t until_ns)
 {
     do {
         for (int i = 0; i < POLLS_PER_CLOCK; i++) {
-            if (load_relaxed(blocker->word) != blocker->seen)
+            if (any_changed(blockers, count))
                 return true;
             cpu_relax();
         }
@@ -157,17 +169,56 @@ static bool spin(const struct blocker *blocker, int64_t until_ns)
 }
 
 /*
+ * With more busy processes than cores, a spin keeps the core from those that it waits for, and a
+ * sleep costs the peer a wake-up every few messages. A yield does neither. But one that goes to a
+ * stranger loses a whole time slice, so after that there is none for a hundred times as long.
+ */
+static bool spin_by_yielding(struct pace *pace, const struct blocker *blockers, size_t count,
+                             int64_t until_ns)
+{
+    int64_t now_ns = clock_now_ns();
+    do {
+        int64_t before_ns = now_ns;
+        sched_yield();
+        now_ns = clock_now_ns();
+        pace->crowded = now_ns - before_ns > YIELD_UNHEEDED_NS;
+        if (now_ns - before_ns > YIELD_LOST_NS)
+            pace->yield_after_ns = now_ns + MIN(100 * (now_ns - before_ns), NS_PER_S);
+        if (any_changed(blockers, count))
+            return true;
+    } while (now_ns < until_ns);
+    return false;
+}
+
+bool pace_spin(struct pace *pace, const struct blocker *blockers, size_t count, int64_t began_ns,
+               int64_t now_ns, int64_t end_ns)
+{
+    int64_t until_ns = MIN(began_ns + pace->spin_ns, end_ns);
+    bool yields = pace->brisk && now_ns >= pace->yield_after_ns && now_ns < end_ns &&
+                  now_ns < began_ns + SPIN_MAX_NS;
+    int64_t alone_until_ns = until_ns;
+    if (yields)
+        alone_until_ns = pace->crowded ? 0 : MIN(until_ns, began_ns + SPIN_BEFORE_YIELD_NS);
+    if ((now_ns < alone_until_ns && spin(blockers, count, alone_until_ns)) ||
+        (yields && spin_by_yielding(pace, blockers, count, until_ns))) {
+        pace->sleeps = 0;
+        return true;
+    }
+    return false;
+}
+
+/*
  * Spinning pays only if the peer has a core of its own, and answers about as fast as it can be
  * woken. After a sleep we know both. Even then a hypervisor may be running both cores on one, so
  * while spins keep failing they are tried ever less often.
  */
-static void learn(struct member *m, const struct wait *wait, int64_t now_ns)
+void pace_learn(struct pace *pace, const struct cond *slept_on, int64_t waited_ns)
 {
-    uint32_t sleeps = ++m->pace.sleeps;
-    bool promising = load_relaxed(&wait->slept_on->waker_cpu) != sched_getcpu() &&
-                     now_ns - wait->began_ns < 4 * SPIN_MAX_NS;
+    uint32_t sleeps = ++pace->sleeps;
+    pace->brisk = waited_ns < 4 * SPIN_MAX_NS;
+    bool promising = pace->brisk && load_relaxed(&slept_on->waker_cpu) != sched_getcpu();
     bool due = powerof2(sleeps) || sleeps % SLEEPS_PER_SPIN == 0;
-    m->pace.spin_ns = promising && due ? SPIN_MAX_NS : 0;
+    pace->spin_ns = promising && due ? SPIN_MAX_NS : 0;
 }
 
 static void sleep_once(struct member *m, struct wait *wait, struct cond *cond, int64_t now_ns)
@@ -182,7 +233,7 @@ static void sleep_once(struct member *m, struct wait *wait, struct cond *cond, i
     now_ns = clock_now_ns();
     wait->slept_on = cond;
     wait->ticket = cond_arm(cond, role_in(m, wait));
-    learn(m, wait, now_ns);
+    pace_learn(&m->pace, cond, now_ns - wait->began_ns);
     wait_after_sleep(m, wait->blocker.why, now_ns);
     wait->now_ns = clock_coarse_ns();
 }
@@ -218,11 +269,9 @@ int wait_step(struct member *m, struct wait *wait)
         return timed_out(blocker);
 
     wait_announce(m, blocker->why);
-    int64_t spun_ns = MIN(wait->began_ns + m->pace.spin_ns, wait->deadline.at_ns);
-    if (blocker->word && !blocker->rest_ns && now_ns < spun_ns && spin(blocker, spun_ns)) {
-        m->pace.sleeps = 0;
+    if (blocker->word && !blocker->rest_ns && !wait->ticket.word &&
+        pace_spin(&m->pace, blocker, 1, wait->began_ns, now_ns, wait->deadline.at_ns))
         return SHMQ_OK;
-    }
 
     struct cond *cond = wait_cond(&m->ch, blocker->why);
     enum cond_role role = role_in(m, wait);

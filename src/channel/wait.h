@@ -110,6 +110,13 @@ HOT_INLINE int member_lock(struct member *m, struct lock *lock, struct wait *wai
 
 struct cond *wait_cond(const struct channel *ch, shmq_waiting why);
 
+/* Stay awake a little, as the pace advises. True if one of the blockers' words has changed. */
+bool pace_spin(struct pace *pace, const struct blocker *blockers, size_t count, int64_t began_ns,
+               int64_t now_ns, int64_t end_ns);
+
+/* After a sleep: decide whether the next wait spins first. */
+void pace_learn(struct pace *pace, const struct cond *slept_on, int64_t waited_ns);
+
 /* Show in the row what the handle is waiting for. */
 void wait_announce(struct member *m, shmq_waiting why);
 
