@@ -12,6 +12,7 @@ add_executable(shmq-bench
   trial.c
   cases/all.c
   cases/bridge.c
+  cases/coordination.c
   cases/lines.c
   cases/pipelines.c
   cases/recovery.c

@@ -61,6 +61,6 @@ void payload_check(struct end *end, const void *data, size_t size)
 
     end->count++;
     end->digest += hash(stamp);
-    if (stamp != end->count && load->writers == 1 && load->readers == 1)
+    if (stamp != end->count && load->writers == 1 && (load->readers == 1 || load->broadcast))
         trial_fail("message %" PRIu64 " came in place of %" PRIu64, stamp, end->count);
 }

@@ -149,13 +149,14 @@ static struct reading take_reading(const struct stream *stream, uint64_t *counts
 static void stop_and_audit(struct stream *stream)
 {
     unsigned readers = stream->queue->load.readers;
+    uint64_t copies = stream->queue->load.broadcast ? readers : 1;
     uint64_t sent = 0, digest = 0;
     stream->stop = true;
     for (unsigned i = readers; i < stream->worker_count; i++) {
         while (!stream->workers[i].stopped)
             process_tick();
-        sent += stream->workers[i].end.count;
-        digest += stream->workers[i].end.digest;
+        sent += copies * stream->workers[i].end.count;
+        digest += copies * stream->workers[i].end.digest;
     }
     await_received(stream, sent);
     for (unsigned i = 0; i < readers; i++)
@@ -196,7 +197,7 @@ static struct reading measure(const struct load *wanted)
                              last.writer_cpu_ns - first.writer_cpu_ns};
     if (flat_out)
         trial_detail("depth", (double)load->depth);
-    if (flat_out && load->readers > 1)
+    if (flat_out && load->readers > 1 && !load->broadcast)
         trial_detail("least_share", least_share(before, after, load->readers, window.received));
     return window;
 }

@@ -24,6 +24,7 @@ struct load {
     unsigned mix;     /* change the size after this many messages. 0: never */
     bool in_place;    /* fill the queue's own memory, where the transport lends it */
     bool one_core;
+    bool broadcast;      /* every reader gets every message */
     bool lockstep;       /* each message waits for an answer */
     bool silent;         /* nothing is sent */
     int64_t interval_ns; /* between sends. 0: flat out */
@@ -56,7 +57,7 @@ struct transport {
 };
 
 extern const struct transport channel_transport, pipe_transport, socket_transport, mq_transport,
-    textbook_transport, bare_transport;
+    textbook_transport, bare_transport, select_transport, foreseen_transport, topic_transport;
 
 /* What a peer's module exports. */
 extern const struct transport module_transport;

@@ -7,6 +7,7 @@ extern const struct bench_case small_case, batch_case, many_case, round_trip_cas
     page_case, large_case, in_place_case;
 extern const struct bench_case lines_case;
 extern const struct bench_case each_case, filter_case, run_memory_case;
+extern const struct bench_case select_case, select_asleep_case, publish_case;
 extern const struct bench_case herd_case, capacity_case, participants_case, mixed_case, idle_case,
     idle_participants_case;
 extern const struct bench_case redelivery_case, recovery_case, recovery_participants_case;
@@ -26,6 +27,9 @@ const struct bench_case *const all_cases[] = {
     &each_case,
     &filter_case,
     &run_memory_case,
+    &select_case,
+    &select_asleep_case,
+    &publish_case,
     &herd_case,
     &capacity_case,
     &participants_case,

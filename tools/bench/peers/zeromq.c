@@ -1,4 +1,6 @@
-/* ZeroMQ's PUSH and PULL sockets over ipc://. Messages are filled and checked in its own buffers.
+/*
+ * ZeroMQ over ipc://: PUSH and PULL or, for a broadcast, XPUB and SUB. Messages are filled and
+ * checked in its own buffers.
  */
 #include "process.h"
 #include "transport.h"
@@ -27,6 +29,29 @@ static void set_option(void *socket, int option, int value)
     require_zmq(zmq_setsockopt(socket, option, &value, sizeof value) == 0, "set a socket's option");
 }
 
+/* A publisher drops what it sends before a subscription has reached it. */
+static void await_subscribers(void *socket, unsigned count)
+{
+    for (char subscription; count > 0; count--)
+        require_zmq(zmq_recv(socket, &subscription, 1, 0) >= 0, "receive a subscription");
+}
+
+static void *make_socket(void *context, const struct end *end)
+{
+    bool broadcast = end->queue->load.broadcast;
+    int pushing = end->writes ? ZMQ_PUSH : ZMQ_PULL;
+    int publishing = end->writes ? ZMQ_XPUB : ZMQ_SUB;
+    void *socket = zmq_socket(context, broadcast ? publishing : pushing);
+    require_zmq(socket != NULL, "make a socket");
+    if (broadcast && end->writes) {
+        set_option(socket, ZMQ_XPUB_NODROP, 1);  /* wait for a full subscriber */
+        set_option(socket, ZMQ_XPUB_VERBOSE, 1); /* show every subscription */
+    } else if (broadcast) {
+        require_zmq(zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "", 0) == 0, "subscribe");
+    }
+    return socket;
+}
+
 /* Each reader binds an address, and each writer deals its messages out to all of them. */
 static void zeromq_open(struct end *end)
 {
@@ -34,8 +59,7 @@ static void zeromq_open(struct end *end)
     if (context == NULL)
         context = zmq_ctx_new();
     const struct queue *queue = end->queue;
-    void *socket = end->handle = zmq_socket(context, end->writes ? ZMQ_PUSH : ZMQ_PULL);
-    require_zmq(socket != NULL, "make a socket");
+    void *socket = end->handle = make_socket(context, end);
     set_option(socket, end->writes ? ZMQ_SNDHWM : ZMQ_RCVHWM, (int)queue->load.depth);
     if (!end->writes) {
         require_zmq(zmq_bind(socket, address(queue, end->index)) == 0, "bind");
@@ -44,6 +68,8 @@ static void zeromq_open(struct end *end)
     set_option(socket, ZMQ_RECONNECT_IVL, 1); /* a reader may not have bound yet */
     for (unsigned reader = 0; reader < queue->load.readers; reader++)
         require_zmq(zmq_connect(socket, address(queue, reader)) == 0, "connect");
+    if (queue->load.broadcast)
+        await_subscribers(socket, queue->load.readers);
 }
 
 static void zeromq_send(struct end *end)
