@@ -60,8 +60,11 @@ def test_metrics_give_the_channels_figures(run, troubled, new_name):
     assert found[f'shmq_up{{channel="{missing}"}}'] == "0"
 
 
-def test_the_manual_and_the_rules_name_the_real_metrics(run, troubled):
-    real = {sample.split("{")[0] for sample in samples(run, troubled)}
+def test_the_manual_and_the_rules_name_the_real_metrics(run, troubled, new_name):
+    topic, limiter = new_name(), new_name()
+    run("shmq-topic", "create", topic)
+    run("shmq-limit", limiter, "--slots", 1, "--", "true")
+    real = {sample.split("{")[0] for sample in samples(run, troubled, topic, limiter)}
     assert set(re.findall(r"shmq_\w+", (DOCS / "monitoring.md").read_text())) == real
     assert set(re.findall(r"shmq_\w+", ALERTS.read_text())) <= real
 
