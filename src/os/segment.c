@@ -6,6 +6,7 @@
 #include "os/error.h"
 #include "os/presence.h"
 
+#include <bsd/stdlib.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +21,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#define SHM_DIR "/dev/shm"
+#define SHM_DIR            "/dev/shm"
+#define RIVALS_PATIENCE_NS (5 * NS_PER_S)
 
 enum {
     LIBC_GNU = 1,
@@ -125,6 +127,64 @@ static int publish(int fd, const struct path *path)
     return errno == EEXIST ? taken() : error_from_errno("linking %s as %s", link, path->file);
 }
 
+static int create_once(const struct segment_kind *kind, const struct path *path,
+                       const struct segment_plan *plan)
+{
+    struct segment segment = {
+        .bytes = plan->bytes,
+        .fd = open(SHM_DIR, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600),
+        .containers = plan->flags & SEGMENT_CONTAINERS,
+    };
+    if (segment.fd < 0)
+        return error_from_errno("making a file in " SHM_DIR);
+    int rc = build(kind, plan, &segment);
+    if (rc == SHMQ_OK)
+        rc = publish(segment.fd, path);
+    segment_close(&segment);
+    return rc;
+}
+
+/* Returns the type of the lock that is in the way, for F_OFD_GETLK, or else F_UNLCK. */
+static int lock_directory(int directory, int command, short type)
+{
+    struct flock first_byte = {.l_type = type, .l_whence = SEEK_SET, .l_len = 1};
+    int saved = errno;
+    bool answered = fcntl(directory, command, &first_byte) == 0 && command == F_OFD_GETLK;
+    errno = saved;
+    return answered ? first_byte.l_type : F_UNLCK;
+}
+
+static bool has_rival(int directory)
+{
+    return lock_directory(directory, F_OFD_GETLK, F_WRLCK) != F_UNLCK;
+}
+
+/*
+ * Racing creators can use up between them the room that would do for one. So each shows that it is
+ * at work by a read lock on the directory, which blocks nobody. One that finds no room tries again
+ * while no other is at work, and gives up once it has failed twice running with no rival in sight.
+ */
+static int create_among_rivals(const struct segment_kind *kind, const struct path *path,
+                               const struct segment_plan *plan, int directory)
+{
+    int64_t end_ns = clock_now_ns() + RIVALS_PATIENCE_NS;
+    int rc = SHMQ_OK;
+    for (int alone = 0; access(path->file, F_OK) != 0;) {
+        if (rc == SHMQ_ENOSPC && (alone == 2 || clock_now_ns() >= end_ns))
+            return rc;
+        lock_directory(directory, F_OFD_SETLK, F_RDLCK);
+        bool gives_way = rc == SHMQ_ENOSPC && has_rival(directory);
+        if (!gives_way)
+            rc = create_once(kind, path, plan);
+        alone = rc == SHMQ_ENOSPC && !gives_way && !has_rival(directory) ? alone + 1 : 0;
+        lock_directory(directory, F_OFD_SETLK, F_UNLCK);
+        if (rc != SHMQ_ENOSPC)
+            return rc;
+        cond_sleep(NULL, 0, clock_now_ns() + arc4random_uniform(10 * NS_PER_MS), NULL);
+    }
+    return taken();
+}
+
 int segment_create(const struct segment_kind *kind, const char *name,
                    const struct segment_plan *plan)
 {
@@ -134,22 +194,13 @@ int segment_create(const struct segment_kind *kind, const char *name,
         return rc;
     if (plan->mode & ~0777U)
         return error_set(SHMQ_EINVAL, "mode is %#" PRIo32 ", and the most is 0777", plan->mode);
-    if (access(path.file, F_OK) == 0)
-        return taken();
 
-    struct segment segment = {
-        .bytes = plan->bytes,
-        .fd = open(SHM_DIR, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600),
-        .containers = plan->flags & SEGMENT_CONTAINERS,
-    };
-    if (segment.fd < 0)
-        return error_from_errno("making a file in " SHM_DIR);
-    rc = build(kind, plan, &segment);
-    if (rc == SHMQ_OK)
-        rc = publish(segment.fd, &path);
-    segment_close(&segment);
-    /* A racing creator may have won with the very room that this one lacked. */
-    return rc == SHMQ_ENOSPC && access(path.file, F_OK) == 0 ? taken() : rc;
+    /* Without leave to read the directory it sees no rivals, and can still create. */
+    int directory = open(SHM_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    rc = create_among_rivals(kind, &path, plan, directory);
+    if (directory >= 0)
+        close(directory);
+    return rc;
 }
 
 static int foreign(const struct segment_kind *kind, const struct path *path)
