@@ -1,1 +1,6 @@
+shmq_add_test(containers SOURCES traffic.c)
+shmq_add_test(identity)
 shmq_add_test(interruptions)
+shmq_add_test(names SOURCES traffic.c)
+shmq_add_test(processes)
+shmq_add_test(space)

@@ -54,7 +54,7 @@ pid_t child_start_contained(child_body *body, const void *argument)
     int home = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
     if (setns(home, CLONE_NEWPID) != 0 || unshare(CLONE_NEWPID) != 0) {
         close(home);
-        skip();
+        skip_because("only root can make PID namespaces");
     }
     pid_t child = child_start(body, argument);
     assert_int_equal(setns(home, CLONE_NEWPID), 0);

@@ -30,6 +30,8 @@ void check_rc(int expected, int actual, const char *call, const char *file, int 
 #define assert_contains(text, part) check_contains(text, part, __FILE__, __LINE__)
 void check_contains(const char *text, const char *part, const char *file, int line);
 
+#define skip_because(reason) (print_message("skipped: %s\n", reason), skip())
+
 /* Poll until the condition holds, and fail after PATIENCE. */
 #define WAIT_UNTIL(condition)                                                                      \
     for (int64_t since_ns_ = now_ns(); !(condition);)                                              \
