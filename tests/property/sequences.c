@@ -3,6 +3,7 @@
  * figures after every step, must be the reference queue's. A sequence follows from its seed alone.
  */
 #include "property/world.h"
+#include "support/random.h"
 #include "support/simulation.h"
 
 #include <inttypes.h>

@@ -10,8 +10,6 @@
 
 #include "channel/channel.h"
 
-#define MINUTES(n) (60 * NS_PER_S * (n))
-
 void simulate_passing(int64_t duration_ns);
 
 /* Have the next sleep call act() first, as another process might run then. NULL calls it off. */
@@ -23,14 +21,5 @@ void simulate_reboot(void);
 /* Drop a handle as its process's death would, between two calls. */
 void simulate_writer_crash(shmq_writer *w);
 void simulate_reader_crash(shmq_reader *r);
-
-/* A step of splitmix64. */
-static inline uint64_t random_next(uint64_t *state)
-{
-    uint64_t z = *state += 0x9e3779b97f4a7c15;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return z ^ z >> 31;
-}
 
 #endif
