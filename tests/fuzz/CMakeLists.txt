@@ -1,0 +1,25 @@
+# With -DSHMQ_SANITIZE=fuzzer-no-link,... and clang these are libFuzzer programs, which tools/dev
+# runs. In any other build they get a main() that feeds them seeded random inputs.
+function(shmq_add_fuzzer name)
+  add_executable(fuzz_${name} ${name}.c)
+  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+  target_include_directories(fuzz_${name} PRIVATE ..)
+  target_compile_options(fuzz_${name} PRIVATE -Wno-unused-parameter)
+  set_target_properties(fuzz_${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/tests)
+  if(SHMQ_SANITIZE MATCHES fuzzer)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz_${name} PRIVATE unguided.c)
+    add_test(NAME fuzz.${name} COMMAND fuzz_${name})
+    set_tests_properties(fuzz.${name} PROPERTIES TIMEOUT 120)
+  endif()
+  add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+add_custom_target(fuzzers)
+shmq_add_fuzzer(segment test_simulation)
+if(SHMQ_BUILD_TOOLS)
+  shmq_add_fuzzer(records shmq_tools_common)
+  shmq_add_fuzzer(values shmq_tools_common)
+endif()
