@@ -101,7 +101,7 @@ static int build(const struct segment_kind *kind, const struct segment_plan *pla
     int rc = allocate(segment->fd, plan->bytes);
     if (rc == SHMQ_OK)
         rc = map(segment, PROT_READ | PROT_WRITE);
-    if (rc != SHMQ_OK)
+    if (!segment->header)
         return rc;
 
     memcpy(segment->header->magic, kind->magic, sizeof kind->magic);
