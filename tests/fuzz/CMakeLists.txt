@@ -18,6 +18,7 @@ function(shmq_add_fuzzer name)
 endfunction()
 
 add_custom_target(fuzzers)
+shmq_add_fuzzer(joblog shmq_objects)
 shmq_add_fuzzer(segment test_simulation)
 if(SHMQ_BUILD_TOOLS)
   shmq_add_fuzzer(records shmq_tools_common)
