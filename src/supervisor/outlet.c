@@ -146,6 +146,8 @@ bool sender_flush(struct run *run, struct sender *sender)
         shmq_send_batch(sender->writer, items, sender->count - sender->next, &sent, SHMQ_NOWAIT);
     if (wire->from && wire->to && wire->to->type->is_direct)
         lineage_hand_over(wire->from, items, sent);
+    if (sender == run->feeder.sender)
+        run->report.inputs += sent;
     sender->next += sent;
     run->moved |= sent > 0;
 

@@ -224,17 +224,16 @@ void wiring_abort(struct run *run)
             shmq_abort(run->wires[i].name, error_text(run) ?: "the pipeline was stopped");
 }
 
+/* Only what producers sent has to be looked up: the supervisor counts what it moves itself. */
 void wiring_count_inputs(struct run *run)
 {
     const struct wire *wire = run->first->in;
     shmq_status *status;
-    if (!wire->exists || shmq_stat(wire->name, 0, &status) != SHMQ_OK)
-        return;
-    run->report.inputs = status->sent;
-    run->report.expected = wire->is_completed ? status->sent : feeder_expected(run);
-    if (run->first->type->is_direct)
-        run->report.done = status->acked;
-    shmq_status_free(status);
+    if (wire->exists && wire->from && shmq_stat(wire->name, 0, &status) == SHMQ_OK) {
+        run->report.inputs = status->sent;
+        shmq_status_free(status);
+    }
+    run->report.expected = wire->is_completed ? run->report.inputs : feeder_expected(run);
 }
 
 static void close_sender(struct sender *sender, bool finished)
@@ -265,6 +264,8 @@ static void remove_channel(struct run *run, const struct wire *wire)
     if (run->is_aborting && shmq_drain(wire->name, &everything, &drained) == SHMQ_OK)
         run->report.discarded += drained.freed;
     if (shmq_stat(wire->name, 0, &status) == SHMQ_OK) {
+        if (wire->to == run->first && wire->to->type->is_direct)
+            run->report.done = status->acked;
         run->report.in_flight += status->reserved + status->queued + status->leased + status->dead;
         shmq_status_free(status);
     }

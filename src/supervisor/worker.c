@@ -97,11 +97,13 @@ static int note_dead_letter(void *context, const shmq_msg *msg, const char *note
         return 0;
     struct outcome noted =
         outcome_of(SHMQ_EFAILED, "%s", note && *note ? note : "its worker failed");
-    run_note_failure(stage->run, &(struct incident){.stage = stage,
-                                                    .outcome = collection->crash ?: &noted,
-                                                    .message_id = msg->id,
-                                                    .message = {msg->data, msg->size},
-                                                    .attempts = msg->deliveries});
+    run_note_failure(
+        stage->run,
+        &(struct incident){.stage = stage,
+                           .outcome = collection->crash ?: &noted,
+                           .message_id = msg->id,
+                           .message = {msg->data, msg->size},
+                           .attempts = MIN(msg->deliveries, stage->run->options.max_deliveries)});
     lineage_blame_handed(stage, msg);
     return 0;
 }
@@ -216,6 +218,40 @@ static void pump_workers(struct stage *stage)
 
 /* ---- Ending ---- */
 
+/* Queued messages that have used up their deliveries with no crash or nack to blame them. */
+static size_t count_spent(const struct stage *stage, uint32_t max_deliveries)
+{
+    shmq_status *status;
+    size_t spent = 0;
+    if (shmq_stat(stage->in->name, SHMQ_STAT_MESSAGES, &status) != SHMQ_OK)
+        return 0;
+    for (size_t i = 0; i < status->message_count; i++) {
+        const shmq_message_info *message = &status->messages[i];
+        spent += message->state == SHMQ_MESSAGE_QUEUED && !message->holder_crashed &&
+                 message->deliveries >= max_deliveries;
+    }
+    shmq_status_free(status);
+    return spent;
+}
+
+/*
+ * A worker that closes its reader and then exits with a failure hands its message back unblamed, so
+ * the supervisor gives up on it. More such messages than workers are batches, which prove nothing.
+ */
+static void give_up_on_released(const struct child *child, uint32_t max_deliveries)
+{
+    const struct stage *stage = child->stage;
+    size_t spent = count_spent(stage, max_deliveries);
+    shmq_reader *reader;
+    shmq_msg msg;
+    if (spent == 0 || spent > stage->plan.workers ||
+        shmq_reader_open(stage->in->name, NULL, &reader) != SHMQ_OK)
+        return;
+    if (shmq_recv(reader, &msg, SHMQ_NOWAIT) == SHMQ_OK && msg.deliveries > max_deliveries)
+        shmq_dead_letter(reader, &msg, child->outcome.reason);
+    shmq_reader_close(reader);
+}
+
 static void restart(struct child *child, const shmq_status *status)
 {
     struct stage *stage = child->stage;
@@ -232,6 +268,8 @@ static void restart(struct child *child, const shmq_status *status)
         run_abort_for_start(child, child->false_starts);
         return;
     }
+    if (child->outcome.exit_status > 0 && stage->in->is_own && run->options.max_deliveries > 0)
+        give_up_on_released(child, run->options.max_deliveries);
     if (child->outcome.exit_status != 0)
         run_warn(child, "%s; restarting it", child->outcome.reason);
     run->report.restarts++;

@@ -73,6 +73,13 @@ def test_a_killed_worker_is_restarted(spawn, wait_for):
     assert b"signal 9" in err
 
 
+def test_a_message_that_its_worker_keeps_handing_back_is_given_up(run, tmp_path):
+    done = run("shmq-run", "--max-deliveries", 3, "--failed", "failed", "-j", 1,
+               "--worker", 'shmq-recv "$SHMQ_IN" >/dev/full', input="a\n", code=1)
+    assert read(tmp_path / "failed") == b"a\n"
+    assert b"exit status 1, after 3 attempts" in done.stderr
+
+
 @pytest.mark.parametrize("order", [[], ["-k"]])
 def test_a_failed_attempt_s_output_is_thrown_away(run, order):
     job = "echo $1; mkdir tried$1 2>/dev/null && exit 1; echo $1"

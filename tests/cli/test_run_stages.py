@@ -249,6 +249,11 @@ def test_the_end_does_not_wait_for_the_rate(run):
     assert run("shmq-run", "--rate", "1/h", "--each", "cat", input="a\n").stdout == b"a\n"
 
 
+def test_progress_off_a_terminal_ends_with_the_totals(run):
+    done = run("shmq-run", "--progress", "--worker", SHOUT, input=seq(7))
+    assert done.stderr.splitlines()[-1].startswith(b"shmq-run: 7 done, 0 failed, 0 in flight")
+
+
 @pytest.mark.parametrize("stages", [
     ["--filter", "cat"],
     ["--pipe", "cat", "--filter", "cat"],
