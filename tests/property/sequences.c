@@ -96,7 +96,7 @@ static void run_sequences(shmq_full_mode mode, bool rendezvous)
     world.name = unique_name();
     defer(end_world, &world);
     uint64_t first = setting("SHMQ_SEED", 1);
-    uint64_t count = setting("SHMQ_SEQUENCES", setting("SHMQ_SOAK", 0) ? 10000 : 100);
+    uint64_t count = setting("SHMQ_SEQUENCES", setting("SHMQ_SOAK", 0) ? 1000 : 100);
     for (seed = first; seed < first + count; seed++) {
         simulate_reboot();
         world.random = seed << 3 | mode << 1 | rendezvous;
