@@ -151,8 +151,8 @@ typedef struct shmq_publish_report {
  * not at all, and nobody sends it to the rest. Every subscription sees one handle's events in
  * order, but two may see different handles' events interleaved differently.
  *
- * The first event for a subscription attaches to its channel, which a stopped process can hold up
- * for a second whatever the timeout.
+ * It attaches to the channels of new subscriptions and detaches from those of ended ones. A process
+ * that is stopped in such a channel's lock can hold that up for a second, whatever the timeout.
  *
  * Returns SHMQ_OK or:
  *   SHMQ_ETOOBIG    size is over the max_size of a blocking subscription. Nothing was sent

@@ -14,8 +14,7 @@
 
 struct parked {
     struct cond_ticket ticket; /* its word is NULL when nothing is parked */
-    shmq_waiting why;
-    int64_t due_ns;
+    struct blocker blocker;
 };
 
 struct pollable {
@@ -28,11 +27,13 @@ struct pollable {
     bool stopping;
 };
 
+/* The word tells of a peer that was stopped between its change and its signal. */
 static bool is_over(const struct member *m, const struct parked *parked)
 {
-    return cond_signalled(parked->ticket) || clock_now_ns() >= parked->due_ns ||
-           channel_aborted(&m->ch) || shmq_cancel_fired(m->cancel) ||
-           (atomic_load(&m->stranded) && parked->due_ns == NEVER);
+    const struct blocker *b = &parked->blocker;
+    return cond_signalled(parked->ticket) || (b->word && load_relaxed(b->word) != b->seen) ||
+           clock_now_ns() >= b->due_ns || channel_aborted(&m->ch) || shmq_cancel_fired(m->cancel) ||
+           (atomic_load(&m->stranded) && b->due_ns == NEVER);
 }
 
 /* Raise the descriptor if the parked wait is over. False once the thread is to stop. */
@@ -65,8 +66,8 @@ static void *watch(void *argument)
         tickets[1] = tickets[0];
         tickets[0] = parked.ticket; /* first, for kernels that can sleep on only one */
         int64_t slice_end_ns = wait_slice_end(&m->ch, clock_now_ns());
-        cond_sleep(tickets, 2, MIN(slice_end_ns, parked.due_ns), m->cancel);
-        wait_after_sleep(m, parked.why, clock_now_ns());
+        cond_sleep(tickets, 2, MIN(slice_end_ns, parked.blocker.due_ns), m->cancel);
+        wait_after_sleep(m, parked.blocker.why, clock_now_ns());
     }
 }
 
@@ -82,8 +83,8 @@ void pollable_park(struct pollable *p, struct cond_ticket ticket, const struct b
     pthread_mutex_lock(&p->mutex);
     eventfd_read(p->fd, &ignored);
     bool same = p->parked.ticket.word == ticket.word && p->parked.ticket.value == ticket.value &&
-                p->parked.due_ns == blocker->due_ns;
-    p->parked = (struct parked){ticket, blocker->why, blocker->due_ns};
+                p->parked.blocker.due_ns == blocker->due_ns;
+    p->parked = (struct parked){ticket, *blocker};
     pthread_mutex_unlock(&p->mutex);
     if (!same)
         tell_thread(p);
