@@ -1,1 +1,25 @@
 shmq_add_test(storm TIMEOUT 900 SOURCES ledger.c)
+
+# The sweeps step the code that users run, so not a sanitizer's. They set x86-64 breakpoints.
+if(SHMQ_SANITIZE OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  return()
+endif()
+
+# An object library, so that its stand-ins for libc's clock are always linked in.
+add_library(sweep_engine OBJECT engine/simtime.c engine/survey.c engine/sweep.c engine/tracee.c)
+target_link_libraries(sweep_engine PUBLIC test_support ${CMAKE_DL_LIBS})
+
+add_library(sweep_channel STATIC channel/actor.c channel/book.c channel/scenario.c)
+target_link_libraries(sweep_channel PUBLIC test_support)
+target_compile_options(sweep_channel PRIVATE -Wno-unused-parameter)
+
+# shmq_add_sweep(NAME [LIBRARIES more...]): a test that uses engine/sweep.h.
+function(shmq_add_sweep name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LIBRARIES)
+  shmq_add_test(${name} TIMEOUT 900 LIBRARIES sweep_engine ${arg_LIBRARIES})
+  target_link_options(crash_${name} PRIVATE LINKER:-z,now)
+  set_tests_properties(crash.${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS sweep)
+endfunction()
+
+shmq_add_sweep(receiving LIBRARIES sweep_channel)
+shmq_add_sweep(sending LIBRARIES sweep_channel)
