@@ -1,12 +1,14 @@
 # libshmq, shared and static, from one set of objects. Each folder adds its own sources.
+pkg_check_modules(SHMQ_BSD REQUIRED IMPORTED_TARGET libbsd libmd)
+
 add_library(shmq_objects OBJECT)
 set_target_properties(shmq_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   C_VISIBILITY_PRESET hidden)
 target_include_directories(shmq_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(shmq_objects PRIVATE SHMQ_VERSION="${PROJECT_VERSION}")
-target_compile_options(shmq_objects PRIVATE -fno-plt -fno-semantic-interposition)
-target_link_libraries(shmq_objects PUBLIC Threads::Threads PkgConfig::BSD)
+target_compile_options(shmq_objects PRIVATE -fno-plt -fno-semantic-interposition -fno-lto)
+target_link_libraries(shmq_objects PUBLIC Threads::Threads PkgConfig::SHMQ_BSD rt)
 
 add_subdirectory(os)
 add_subdirectory(channel)
@@ -21,7 +23,7 @@ set_target_properties(shmq PROPERTIES
 target_link_options(shmq PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libshmq.map)
 
 # Hidden names in an archive still clash with a program's own, so the objects are joined into one
-# and those names made local to it.
+# and those names made local to it. That needs machine code, hence -fno-lto above.
 add_custom_command(OUTPUT shmq.o
   COMMAND ${CMAKE_LINKER} -r -o shmq.o $<TARGET_OBJECTS:shmq_objects>
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden shmq.o
@@ -34,12 +36,7 @@ set_target_properties(shmq_static PROPERTIES
   ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 foreach(library shmq shmq_static)
-  target_include_directories(${library} INTERFACE
-    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${library} PRIVATE Threads::Threads PkgConfig::BSD)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${library} PRIVATE ${SHMQ_BSD_LDFLAGS} pthread rt)
   add_library(shmq::${library} ALIAS ${library})
 endforeach()
-
-install(TARGETS shmq shmq_static)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/shmq TYPE INCLUDE)

@@ -34,17 +34,36 @@ function(shmq_add_test name)
   set_tests_properties(${folder}.${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
 endfunction()
 
+find_program(SHMQ_PYTHON python3 HINTS /usr/bin REQUIRED)
+set(SHMQ_TEST_PATH "" CACHE PATH "A folder with programs that tests need, such as promtool")
+
+# shmq_add_pytests(): run each test_NAME.py here as the test FOLDER.NAME, against this build's tools.
+function(shmq_add_pytests)
+  set(environment SHMQ_BIN=set:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  if(SHMQ_TEST_PATH)
+    list(APPEND environment PATH=path_list_append:${SHMQ_TEST_PATH})
+  endif()
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  file(GLOB files CONFIGURE_DEPENDS test_*.py)
+  foreach(file ${files})
+    cmake_path(GET file STEM name)
+    string(REGEX REPLACE ^test_ ${folder}. name ${name})
+    add_test(NAME ${name} COMMAND ${SHMQ_PYTHON} -B -m pytest -q -p no:cacheprovider ${file})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT_MODIFICATION "${environment}")
+  endforeach()
+endfunction()
+
 if(SHMQ_BUILD_TOOLS)
   add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/docs/examples/demo.sh
     ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${PROJECT_SOURCE_DIR}/include/shmq/shmq.h)
   set_tests_properties(demo PROPERTIES TIMEOUT 120)
 endif()
 
-# Each folder with a CMakeLists.txt is a suite. The command-line one needs the tools.
+# Each folder with a CMakeLists.txt is a suite. Some need the tools.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 list(TRANSFORM suites REPLACE "/.*" "")
 if(NOT SHMQ_BUILD_TOOLS)
-  list(REMOVE_ITEM suites cli)
+  list(REMOVE_ITEM suites cli docs format install)
 endif()
 foreach(suite IN LISTS suites)
   add_subdirectory(${suite})

@@ -4,10 +4,12 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 add_library(shmq_tools_common STATIC
   common/help.c
   common/json.c
+  common/manual.c
   common/messages.c
   common/records.c
   common/settings.c
   common/signals.c
+  common/suggest.c
   common/values.c
   common/verb.c)
 target_include_directories(shmq_tools_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -26,6 +28,7 @@ function(shmq_add_verb name)
   add_custom_command(TARGET shmq_program POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink shmq ${link} VERBATIM)
   install(FILES ${link} TYPE BIN)
+  set_property(TARGET shmq_program APPEND PROPERTY SHMQ_VERBS ${name})
 endfunction()
 
 shmq_add_verb(create create.c)

@@ -219,11 +219,11 @@ static const struct verb_option options[] = {
 const struct verb limit_verb = {
     .name = "limit",
     .summary = "run a command under a limit that processes share",
-    .usage = "NAME --slots N -- COMMAND [ARGUMENT...]\n"
-             "NAME --rate N/s -- COMMAND [ARGUMENT...]",
+    .usage = "LIMITER --slots N -- COMMAND [ARGUMENT...]\n"
+             "LIMITER --rate N/s -- COMMAND [ARGUMENT...]",
     .description =
         "Wait for a turn, run COMMAND, and exit with its code. Turns go in order of arrival. The "
-        "first use of NAME makes the limiter; later ones give the same limit, or none. shmq-stat "
+        "first use of LIMITER makes it; later ones give the same limit, or none. shmq-stat "
         "shows it, and shmq-rm removes it.\n"
         "Slots come back however COMMAND ends. Signals are passed on to it, and it is killed if "
         "shmq-limit is.",

@@ -9,6 +9,15 @@
 #include "common/messages.h"
 #include "verbs.h"
 
+static const struct verb program = {
+    .summary = "crash-safe message channels between processes",
+    .usage = "VERB [ARGUMENT...]",
+    .description = "Bounded, crash-safe message channels between processes on one machine.",
+    .example = "seq 3 | shmq send jobs --create --complete\n"
+               "shmq recv jobs\n"
+               "shmq rm jobs",
+};
+
 /* Programs of their own, beside this one, because they link libraries that it should not need. */
 static const struct verb bridge_program = {.name = "bridge",
                                            .summary = "carry messages to and from Redis Streams"};
@@ -63,19 +72,14 @@ static int exec_sibling(const struct verb *verb, char **argv)
 
 static void print_verbs(FILE *out)
 {
-    fputs("Usage: shmq VERB [ARGUMENT...]\n"
-          "   or: shmq-VERB [ARGUMENT...]\n\n"
-          "Bounded, crash-safe message channels between processes on one machine.\n\n"
-          "Verbs:\n",
-          out);
+    fprintf(out, "Usage: shmq %s\n   or: shmq-%s\n\n%s\n\nVerbs:\n", program.usage, program.usage,
+            program.description);
     for (const struct verb *const *verb = verbs; *verb != NULL; verb++)
         fprintf(out, "  %-10s%s\n", (*verb)->name, (*verb)->summary);
-    fputs("\nExample:\n"
-          "  seq 3 | shmq send jobs --create --complete\n"
-          "  shmq recv jobs\n"
-          "  shmq rm jobs\n\n"
-          "\"shmq VERB --help\" describes one verb.\n",
-          out);
+    fputs("\nExample:\n", out);
+    for (const char *line = program.example; line != NULL; line = next_line(line))
+        fprintf(out, "  %.*s\n", (int)strcspn(line, "\n"), line);
+    fputs("\n\"shmq VERB --help\" describes one verb.\n", out);
 }
 
 /* argv[0] is the verb's name. */
@@ -93,6 +97,26 @@ static bool asks_for_help(const char *word)
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
 }
 
+/* words[0..count) are "--suggest" and what has been typed after "shmq". */
+static int suggest_for(int count, char **words)
+{
+    char *first = words[1];
+
+    if (count > 2 && find_verb(first) != NULL) {
+        words[1] = words[0];
+        words[0] = first;
+        return dispatch(count, words);
+    }
+    if (count == 2 || (count == 3 && asks_for_help(first)))
+        for (const struct verb *const *verb = verbs; *verb != NULL; verb++)
+            suggest(words[count - 1], (*verb)->name, (*verb)->summary);
+    if (count == 2 && first[0] == '-') {
+        suggest(first, "--help", "list the verbs");
+        suggest(first, "--version", "print the version");
+    }
+    return finish_stdout();
+}
+
 int main(int argc, char **argv)
 {
     const char *called = program_invocation_short_name;
@@ -106,8 +130,12 @@ int main(int argc, char **argv)
     }
     if (asks_for_help(argv[1]) && argc > 2)
         return dispatch(2, (char *[]){argv[2], "--help", NULL});
+    if (strcmp(argv[1], "--suggest") == 0 && argc > 2)
+        return suggest_for(argc - 1, argv + 1);
     if (asks_for_help(argv[1]))
         print_verbs(stdout);
+    else if (strcmp(argv[1], "--print-manual") == 0)
+        print_program_manual(&program, verbs);
     else if (strcmp(argv[1], "--version") == 0)
         print_version();
     else

@@ -11,7 +11,7 @@
 static shmq_pipeline_options options = SHMQ_PIPELINE_OPTIONS_INIT;
 
 static const struct verb_option work_options[] = {
-    {"out", "NAME", "send the results to this channel, not to stdout", set_text,
+    {"out", "CHANNEL", "send the results to this channel, not to stdout", set_text,
      .target = &options.output_channel},
     {0},
 };

@@ -172,6 +172,7 @@ static int run(const struct operands *operands)
 
 static const struct verb bridge_verb = {
     .name = "bridge",
+    .summary = "carry messages to and from Redis Streams",
     .usage = "push NAME URL STREAM\n"
              "pull URL STREAM NAME --group GROUP",
     .description =

@@ -25,7 +25,7 @@ static void print_wrapped(const char *text, const char *end, int indent)
     putchar('\n');
 }
 
-static const char *next_line(const char *text)
+const char *next_line(const char *text)
 {
     const char *end = strchr(text, '\n');
 
@@ -68,7 +68,7 @@ void print_help(const struct verb *verb)
     printf("\nExample:\n");
     for (const char *line = verb->example; line != NULL; line = next_line(line))
         printf("  %.*s\n", (int)strcspn(line, "\n"), line);
-    printf("\nExit codes: 0 done, 1 failed, 2 wrong usage, 3 timed out, 128+N after signal N.\n");
+    printf("\nExit codes: " EXIT_CODES "\n");
 }
 
 void print_version(void)

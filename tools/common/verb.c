@@ -198,6 +198,18 @@ static void occupy_closed_descriptors(void)
             exit(EXIT_FAILURE);
 }
 
+/* What the build and the shells ask. Only as the first argument, and never abbreviated. */
+static bool answer_query(const struct verb *verb, int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "--print-manual") == 0)
+        print_manual(verb);
+    else if (argc > 2 && strcmp(argv[1], "--suggest") == 0)
+        print_suggestions(verb, argc - 2, argv + 2);
+    else
+        return false;
+    return true;
+}
+
 int verb_main(const struct verb *verb, int argc, char **argv)
 {
     static char name[32];
@@ -210,7 +222,7 @@ int verb_main(const struct verb *verb, int argc, char **argv)
     setlocale(LC_CTYPE, "");
     build_table(verb);
 
-    int status = parse(verb, argc, argv, &operands);
+    int status = answer_query(verb, argc, argv) ? EXIT_SUCCESS : parse(verb, argc, argv, &operands);
     if (status == KEEP_GOING)
         status = run(verb, &operands);
     free(operands.values);

@@ -1,4 +1,7 @@
-/* A verb of the shmq program, described by tables from which parsing and --help both come. */
+/*
+ * A verb of the shmq program, described by tables from which parsing, --help, the man page and
+ * the shells' completion all come.
+ */
 #ifndef TOOLS_VERB_H
 #define TOOLS_VERB_H
 
@@ -72,8 +75,25 @@ const char *first_option_given(const struct verb_option *options);
 /* A usage error if two of the named options (a list that ends with NULL) were given, else 0. */
 int refuse_together(const char *const *names);
 
+/* The line after text's first, or NULL. */
+const char *next_line(const char *text);
+
+#define EXIT_CODES "0 done, 1 failed, 2 wrong usage, 3 timed out, 128+N after signal N."
+
 /* To stdout. */
 void print_help(const struct verb *verb);
 void print_version(void);
+
+/* For --print-manual: a man page, in roff. The program's lists its verbs, which end with NULL. */
+void print_manual(const struct verb *verb);
+void print_program_manual(const struct verb *program, const struct verb *const *verbs);
+
+/*
+ * For --suggest: what the last of words[0..count), which follow the verb, could become. Prints a
+ * line for each, with any description after a tab, or else the one line ":files" or ":commands".
+ * For a word such as --full=dr, they stand for what follows the = sign.
+ */
+void print_suggestions(const struct verb *verb, int count, char *const *words);
+void suggest(const char *typed, const char *word, const char *description);
 
 #endif
