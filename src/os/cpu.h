@@ -40,9 +40,10 @@ static inline void cpu_prefetch_for_write(const void *line)
 /*
  * Write a byte's own value back, to have its cache line leave the last writer's core altogether.
  * If that core kept a copy, its next store there would have to stop and ask ours to give the line
- * up, and on AMD processors no prefetch does that ahead of time.
+ * up, and on AMD processors no prefetch does that ahead of time. Others may be reading the byte,
+ * and cannot tell.
  */
-static inline void cpu_take_line(unsigned char *line)
+__attribute__((no_sanitize("thread"))) static inline void cpu_take_line(unsigned char *line)
 {
     __atomic_store_n(line, __atomic_load_n(line, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
 }
@@ -52,7 +53,8 @@ static inline void cpu_fence(void)
 {
 #if defined(__SANITIZE_THREAD__)
     static _Atomic int sink; /* GCC's ThreadSanitizer refuses fences */
-    atomic_fetch_add(&sink, 0);
+    atomic_fetch_add_explicit(&sink, 0,
+                              memory_order_relaxed); /* so that it orders nothing for it */
 #else
     atomic_thread_fence(memory_order_seq_cst);
 #endif
