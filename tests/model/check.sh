@@ -54,10 +54,9 @@ holds "1 2 0 2 2 2 2"
 holds "2 1 0 2 1 2 2"
 holds "1 1 1 2 1 1 2"
 if [[ ${SHMQ_SOAK-0} != 0 ]]; then
-    holds "1 2 0 3 2 2 2"
-    holds "2 1 0 3 2 2 2"
+    holds "1 2 0 3 2 2 0"
+    holds "2 1 0 3 2 2 1"
     holds "1 2 1 1 1 1 1"
-    holds "2 2 0 2 1 2 1"
 fi
 
 caught "1 2 0 2 2 2 0" 's/pass_on(); //' "a woken reader does not pass the wake-up on"

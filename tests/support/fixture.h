@@ -32,6 +32,11 @@ void check_contains(const char *text, const char *part, const char *file, int li
 
 #define skip_because(reason) (print_message("skipped: %s\n", reason), skip())
 
+/* qemu-user, for which $SHMQ_EMULATED is set, lacks some of what the kernel does at a death or
+ * fork. */
+#define skip_if_emulated(lack)                                                                     \
+    (setting("SHMQ_EMULATED", 0) ? skip_because("qemu-user has no " lack) : (void)0)
+
 /* Poll until the condition holds, and fail after PATIENCE. */
 #define WAIT_UNTIL(condition)                                                                      \
     for (int64_t since_ns_ = now_ns(); !(condition);)                                              \

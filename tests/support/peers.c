@@ -22,7 +22,7 @@ const shmq_participant *participant_of(const char *name, pid_t pid)
 static bool sleeps(pid_t pid)
 {
     char text[512];
-    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    snprintf(text, sizeof text, "/proc/%d/task/%d/stat", pid, pid);
     FILE *file = fopen(text, "re");
     assert_non_null(file);
     bool asleep = fgets(text, sizeof text, file) && strstr(text, ") S ");

@@ -152,6 +152,7 @@ static void requeue_takes_the_live_leases_that_match_all_it_is_given(void **stat
 
 static void it_repairs_a_lock_and_says_so(void **state)
 {
+    skip_if_emulated("robust futexes");
     const char *name = new_channel(NULL);
     child_kill(stopped_with_lock(name, SHMQ_ROLE_WRITER));
     assert_in_range(drain(name, NULL).locks_repaired, 1, 2);

@@ -115,6 +115,7 @@ static void close_lifeline(void *ends)
 
 static void a_surviving_child_does_not_keep_its_dead_parent_attached(void **state)
 {
+    skip_if_emulated("MADV_DONTFORK");
     struct ends c = open_ends(NULL);
     send_words(c.w, "a");
     assert_int_equal(pipe(lifeline), 0);

@@ -117,6 +117,7 @@ a_dead_writers_messages_arrive_and_its_reservation_goes_to_a_waiting_writer(void
 
 static void a_lock_that_its_holder_died_with_is_repaired_by_the_next_to_want_it(void **state)
 {
+    skip_if_emulated("robust futexes");
     for (int round = 0; round < 20; round++) {
         struct ends c =
             open_ends(CONFIG(.flags = round % 4 < 2 ? 0 : SHMQ_CONTAINERS, .max_deliveries = 0));

@@ -163,6 +163,7 @@ static void a_wait_that_has_ended_no_longer_shows(void **state)
 
 static void looking_changes_no_byte_even_when_there_is_much_to_repair(void **state)
 {
+    skip_if_emulated("robust futexes");
     struct ends c = open_with_one_of_each();
     child_crash(hold_one, c.name);
     child_kill(stopped_with_lock(c.name, SHMQ_ROLE_WRITER));

@@ -93,6 +93,7 @@ static void a_stopped_writer_with_the_lock_holds_nobody_past_a_timeout(void **st
 
 static void a_stopped_reader_with_the_lock_holds_nobody_past_a_timeout(void **state)
 {
+    skip_if_emulated("robust futexes");
     struct ends c = open_ends(NULL);
     send_words(c.w, "a b c");
     shmq_msg held = take(c.r, "a");
@@ -118,6 +119,7 @@ static void abort_ends_a_wait_for_a_lock_that_a_stopped_process_has(void **state
 
 static void a_close_that_cannot_get_the_lock_leaves_its_leases_to_be_reaped(void **state)
 {
+    skip_if_emulated("robust futexes");
     struct ends c = open_ends(CONFIG(.max_deliveries = 0));
     send_words(c.w, "held other");
     take(c.r, "held");
