@@ -2,12 +2,15 @@
  * A participant for the tests to look at, stop and kill. It takes something from a channel, says
  * "ready", and keeps it until stdin ends.
  *
- * Usage: holder NAME lease COUNT | NAME dead-letter REASON | NAME reserve SIZE
+ * Usage: holder NAME lease COUNT | NAME dead-letter[-all] REASON | NAME reserve SIZE | NAME lock -
  */
 #include <shmq/shmq.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static void check(int rc)
 {
@@ -15,6 +18,24 @@ static void check(int rc)
         fprintf(stderr, "holder: %s\n", shmq_last_error());
         exit(EXIT_FAILURE);
     }
+}
+
+static void stay(int signal)
+{
+    char byte;
+
+    if (write(STDOUT_FILENO, "ready\n", 6) == 6)
+        while (read(STDIN_FILENO, &byte, 1) > 0)
+            continue;
+    _exit(128 + signal);
+}
+
+/* A small payload is copied under the writers' lock, so one that faults keeps the lock. */
+static void keep_lock(shmq_writer *writer)
+{
+    signal(SIGSEGV, stay);
+    check(shmq_send(writer, mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1,
+                    SHMQ_FOREVER));
 }
 
 int main(int argc, char **argv)
@@ -29,6 +50,9 @@ int main(int argc, char **argv)
     if (strcmp(argv[2], "reserve") == 0) {
         check(shmq_writer_open(argv[1], NULL, &writer));
         check(shmq_reserve(writer, strtoul(argv[3], NULL, 10), &buffer, SHMQ_FOREVER));
+    } else if (strcmp(argv[2], "lock") == 0) {
+        check(shmq_writer_open(argv[1], NULL, &writer));
+        keep_lock(writer);
     } else if (strcmp(argv[2], "lease") == 0) {
         check(shmq_reader_open(argv[1], NULL, &reader));
         for (unsigned long count = strtoul(argv[3], NULL, 10); count > 0; count--)
@@ -36,7 +60,10 @@ int main(int argc, char **argv)
     } else {
         check(shmq_reader_open(argv[1], NULL, &reader));
         check(shmq_recv(reader, &msg, SHMQ_FOREVER));
-        check(shmq_dead_letter(reader, &msg, argv[3]));
+        do
+            check(shmq_dead_letter(reader, &msg, argv[3]));
+        while (strcmp(argv[2], "dead-letter-all") == 0 &&
+               shmq_recv(reader, &msg, SHMQ_NOWAIT) == SHMQ_OK);
     }
     puts("ready");
     fflush(stdout);

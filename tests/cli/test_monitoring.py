@@ -102,20 +102,48 @@ def test_watch_into_a_pipe_is_plain_and_shows_rates(run, spawn, name, wait_for):
     assert watcher.wait(60) == 141
 
 
+@pytest.fixture
+def frame(spawn):
+    """The first frame that --watch draws on a terminal of this size, and its lines as seen."""
+
+    def draw(names, rows, columns, no_color=""):
+        screen, terminal = os.openpty()
+        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+        watcher = spawn("env", "TERM=xterm", f"NO_COLOR={no_color}", "shmq-stat", *names,
+                        "--watch=1h", stdout=terminal)
+        os.close(terminal)
+        drawn = b""
+        while not drawn.endswith(b"\x1b[J"):
+            drawn += os.read(screen, 4096)
+        watcher.send_signal(signal.SIGINT)
+        assert watcher.wait(60) == 130
+        os.close(screen)
+        return drawn, re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", drawn.decode()).splitlines()
+
+    return draw
+
+
 @pytest.mark.parametrize("no_color", ["", "1"])
 @pytest.mark.parametrize("rows, columns", [(24, 100), (5, 40), (2, 10)])
-def test_watch_fits_its_terminal(spawn, troubled, rows, columns, no_color):
-    screen, terminal = os.openpty()
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-    watcher = spawn("env", "TERM=xterm", f"NO_COLOR={no_color}", "shmq-stat", troubled,
-                    "--watch=1h", stdout=terminal)
-    os.close(terminal)
-    frame = b""
-    while not frame.endswith(b"\x1b[J"):
-        frame += os.read(screen, 4096)
-    watcher.send_signal(signal.SIGINT)
-    assert watcher.wait(60) == 130
-    os.close(screen)
-    lines = re.sub(rb"\x1b\[[0-9;]*[A-Za-z]", b"", frame).splitlines()
+def test_watch_fits_its_terminal(frame, troubled, rows, columns, no_color):
+    drawn, lines = frame([troubled], rows, columns, no_color)
     assert 0 < len(lines) < rows and max(map(len, lines)) <= columns
-    assert (b"\x1b[1;31m" in frame) == (no_color == "" and rows > 2)
+    assert (b"\x1b[1;31m" in drawn) == (no_color == "" and rows > 2)
+
+
+def test_watch_shows_a_crash_below_a_long_list_and_marks_what_it_cuts(
+        run, frame, troubled, new_name):
+    healthy = [new_name() for _ in range(8)]
+    for name in healthy:
+        run("shmq-create", name, "--memory", "4k")
+    _, lines = frame([*healthy, troubled], 10, 60)
+    assert any("crashed" in line for line in lines) and lines[-1] == "(6 more)"
+    assert any(line.endswith("~") for line in lines)
+
+
+def test_watch_keeps_large_counts_in_their_columns(run, frame, crash, name):
+    run("shmq-send", name, "--create", "--capacity", 20000, "--spare-slots", 20000,
+        input="x\n" * 12345)
+    crash(name, "dead-letter-all", "no good")
+    _, (_, titles, row, *_) = frame([name], 24, 120)
+    assert len(row) == len(titles) and row.split()[5] == "12k"

@@ -70,6 +70,29 @@ def test_a_stopped_holder(run, name, stat, hold, follow):
     assert (stat(name)["queued"], kinds(stat(name))) == (1, [])
 
 
+@pytest.mark.parametrize("settings", [[], ["--containers"]])
+def test_a_lock_that_is_held_and_then_needs_repair(run, name, stat, hold, follow, settings):
+    run("shmq-create", name, *settings)
+    holder = hold(name, "lock", "-")
+    assert kinds(stat(name)) == ["lock-held"] and stat(name)["participants"][0]["holds_lock"]
+    assert f"writer {holder.pid} (holder) had a lock" in run("shmq-stat", name).stdout.decode()
+    holder.kill()
+    holder.wait()
+    assert kinds(stat(name)) == ["needs-repair", "crashed"]
+    follow("repairs it now")
+    assert kinds(stat(name)) == ["recent-crash"]
+
+
+def test_a_process_that_is_stopped_with_a_lock(run, name, hold, follow):
+    run("shmq-create", name)
+    holder = hold(name, "lock", "-")
+    holder.send_signal(signal.SIGSTOP)
+    os.waitpid(holder.pid, os.WUNTRACED)
+    assert "is stopped, holding a lock that others need" in run("shmq-stat", name).stdout.decode()
+    follow("kill -KILL")
+    run("shmq-send", name, "a")
+
+
 @pytest.mark.parametrize("settings, waiting, says", [
     ("--capacity 1", "capacity", "the queue is full"),
     ("--memory 4k", "memory", "payload memory is full"),

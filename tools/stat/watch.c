@@ -51,11 +51,11 @@ static const struct {
 };
 
 /* The order in which columns give way on a narrow terminal. */
-static const enum column expendable[] = {PEERS, STATE, LEASED, DEAD, FILL, IN};
+static const enum column expendable[] = {PEERS, STATE, LEASED, DEAD, FILL, IN, OUT, OLDEST};
 
 struct screen {
     bool terminal, colour;
-    int width, lines_left;
+    int width, lines_left, left_out;
     int name_width;
     bool hidden[COLUMNS];
 };
@@ -77,15 +77,20 @@ __attribute__((format(printf, 3, 4))) static void draw(struct screen *screen, co
 {
     va_list arguments;
 
-    if (--screen->lines_left < 0)
+    if (screen->lines_left <= 0) {
+        screen->left_out++;
         return;
+    }
+    screen->lines_left--;
     va_start(arguments, format);
     char *raw = formatted(format, arguments);
     va_end(arguments);
 
     char *text = escaped(raw, strlen(raw));
-    printf("%s%s%.*s%s\n", screen->terminal ? "\033[K" : "", screen->colour ? style : "",
-           fitting(text, screen->width), text, screen->colour ? "\033[m" : "");
+    bool cut = text[fitting(text, screen->width)] != '\0';
+    printf("%s%s%.*s%s%s\n", screen->terminal ? "\033[K" : "", screen->colour ? style : "",
+           fitting(text, screen->width - cut), text, cut ? "~" : "",
+           screen->colour ? "\033[m" : "");
     free(text);
     free(raw);
 }
@@ -108,7 +113,9 @@ static struct screen measure_screen(const struct survey *survey)
         figures += 1 + columns[i].width;
     screen.name_width = name_width(survey);
     for (size_t i = 0; i < sizeof expendable / sizeof expendable[0]; i++) {
-        if (MIN(screen.name_width, 3 * NAME_MIN) + figures <= screen.width)
+        bool vital = expendable[i] == OUT || expendable[i] == OLDEST;
+
+        if (MIN(screen.name_width, vital ? NAME_MIN : 3 * NAME_MIN) + figures <= screen.width)
             break;
         screen.hidden[expendable[i]] = true;
         figures -= 1 + columns[expendable[i]].width;
@@ -117,23 +124,30 @@ static struct screen measure_screen(const struct survey *survey)
     return screen;
 }
 
+/* The part of a name that is shown after mark. One that is cut keeps its end, where related names
+ * differ. */
+static const char *shown_name(const struct screen *screen, const char *name, const char **mark)
+{
+    int excess = (int)strlen(name) - screen->name_width;
+
+    *mark = excess > 0 ? "~" : "";
+    return excess > 0 ? name + excess + 1 : name;
+}
+
 static void draw_row(struct screen *screen, const char *style, const char *name,
                      const struct short_text cells[COLUMNS])
 {
     char figures[COLUMNS * (CELL_MAX + 1)] = "";
     size_t used = 0;
-    int excess = (int)strlen(name) - screen->name_width;
+    const char *mark;
 
     for (int i = 0; i < COLUMNS; i++)
         if (!screen->hidden[i])
             used +=
                 (size_t)snprintf(figures + used, sizeof figures - used, " %*s",
                                  i <= FILL ? -columns[i].width : columns[i].width, cells[i].text);
-    /* Names that are cut keep their ends, where related ones differ. */
-    if (excess > 0)
-        draw(screen, style, "~%s%s", name + excess + 1, figures);
-    else
-        draw(screen, style, "%-*s%s", screen->name_width, name, figures);
+    name = shown_name(screen, name, &mark);
+    draw(screen, style, "%s%-*s%s", mark, screen->name_width - (int)strlen(mark), name, figures);
 }
 
 /* Of capacity or of memory, whichever is nearer to blocking the writers. */
@@ -147,6 +161,17 @@ static struct short_text fill_bar(const shmq_status *s)
 
     memset(bar.text + 1, '#', MIN(cells, BAR_CELLS));
     return bar;
+}
+
+/* Exact if it fits its column, and otherwise in thousands or millions. */
+static struct short_text count_text(uint64_t count, enum column column)
+{
+    struct short_text out = number_text(count);
+
+    if ((int)strlen(out.text) > columns[column].width)
+        snprintf(out.text, sizeof out.text, "%" PRIu64 "%c",
+                 count / (count < 1000000 ? 1000 : 1000000), count < 1000000 ? 'k' : 'M');
+    return out;
 }
 
 static struct short_text rate_text(uint64_t before, uint64_t after, int64_t elapsed_ns)
@@ -183,9 +208,9 @@ static void draw_channel(struct screen *screen, const struct channel *channel,
     snprintf(cells[STATE].text, CELL_MAX, "%s", channel_state_name(channel));
     if (s != NULL) {
         cells[FILL] = fill_bar(s);
-        cells[QUEUED] = number_text(s->queued);
-        cells[LEASED] = number_text(s->leased);
-        cells[DEAD] = number_text(s->dead);
+        cells[QUEUED] = count_text(s->queued, QUEUED);
+        cells[LEASED] = count_text(s->leased, LEASED);
+        cells[DEAD] = count_text(s->dead, DEAD);
         snprintf(cells[PEERS].text, CELL_MAX, "%u/%u", (unsigned)count_alive(s, SHMQ_ROLE_WRITER),
                  (unsigned)count_alive(s, SHMQ_ROLE_READER));
         if (s->queued > 0)
@@ -198,15 +223,31 @@ static void draw_channel(struct screen *screen, const struct channel *channel,
     draw_row(screen, s != NULL && count_crashed(s) > 0 ? RED : PLAIN, channel->name, cells);
 }
 
-static void draw_problems(struct screen *screen, const struct survey *survey, bool urgent)
+static int count_urgent(const struct survey *survey)
 {
+    int count = 0;
+
     for (size_t i = 0; i < survey->count; i++) {
         struct problems problems = find_problems(&survey->channels[i]);
 
         for (size_t j = 0; j < problems.count; j++)
+            count += problems.items[j].urgent;
+        free_problems(&problems);
+    }
+    return count;
+}
+
+static void draw_problems(struct screen *screen, const struct survey *survey, bool urgent)
+{
+    for (size_t i = 0; i < survey->count; i++) {
+        struct problems problems = find_problems(&survey->channels[i]);
+        const char *mark;
+        const char *name = shown_name(screen, survey->channels[i].name, &mark);
+
+        for (size_t j = 0; j < problems.count; j++)
             if (problems.items[j].urgent == urgent)
-                draw(screen, urgent ? RED : YELLOW, "%c %s: %s", urgent ? '!' : '-',
-                     survey->channels[i].name, problems.items[j].text);
+                draw(screen, urgent ? RED : YELLOW, "%c %s%s: %s", urgent ? '!' : '-', mark, name,
+                     problems.items[j].text);
         free_problems(&problems);
     }
 }
@@ -227,15 +268,19 @@ static void draw_frame(const struct survey *survey, const struct survey *before)
     for (int i = 0; i < COLUMNS; i++)
         snprintf(titles[i].text, CELL_MAX, "%s", columns[i].title);
     draw_row(&screen, BOLD, "NAME", titles);
+
+    /* A long list must not push what is urgent off the screen. */
+    int urgent = count_urgent(survey);
+    int kept = MIN(urgent, screen.lines_left / 2);
+    screen.lines_left -= kept;
     for (size_t i = 0; i < survey->count; i++)
         draw_channel(&screen, &survey->channels[i], before, survey->taken_ns - before->taken_ns);
+    screen.lines_left += kept;
     draw_problems(&screen, survey, true);
     draw_problems(&screen, survey, false);
-    if (screen.lines_left < 0) {
-        int left_out = -screen.lines_left;
-
+    if (screen.left_out > 0) {
         screen.lines_left = 1;
-        draw(&screen, PLAIN, "(%d more)", left_out);
+        draw(&screen, PLAIN, "(%d more)", screen.left_out);
     }
     if (screen.terminal)
         fputs("\033[J", stdout);
