@@ -1,0 +1,39 @@
+"""Reads the manual's pages and the examples in them. docs/testing.md gives the convention."""
+import dataclasses
+import pathlib
+import re
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+BLOCK = re.compile(r"""
+    (?: ^<!--\ (?P<mark>not\ run|given):\s(?P<note>(?:(?!-->).)+?)\s-->\n+ )?
+    ^(?P<indent>\ *)```(?P<language>\w*)\n (?P<code>.*?) ^(?P=indent)```\n
+    (?: (?=\n*```text\n (?P<output>.*?) ^```\n) )?
+""", re.MULTILINE | re.DOTALL | re.VERBOSE)
+FILE_NAME = re.compile(r"(?:/\*|//|#) ([\w-]+\.\w+)(?::.*| \*/)?\n")
+
+
+@dataclasses.dataclass
+class Example:
+    place: str
+    language: str
+    code: str
+    given: str = ""  # shell commands that come first
+    output: str | None = None
+    files: dict = dataclasses.field(default_factory=dict)  # what the page has shown up to here
+
+
+def examples(page):
+    text, files = page.read_text(), {}
+    for block in BLOCK.finditer(text):
+        if name := FILE_NAME.match(block["code"]):
+            files = {**files, name[1]: block["code"]}
+        if block["mark"] != "not run":
+            line = text.count("\n", 0, block.start("code"))
+            yield Example(f"{page.name}:{line}", block["language"], block["code"],
+                          block["note"] or "", block["output"], files)
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text())
