@@ -3,6 +3,7 @@ import os
 import pathlib
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -13,7 +14,6 @@ OWN_SHM = "mount -t tmpfs tmpfs /dev/shm"
 
 SCENE = pathlib.Path(__file__).with_name("scene.sh")
 PRINTS = re.compile(r"^(.+?) +# prints (.+)$", re.MULTILINE)
-BACKGROUND = re.compile(r"(?<= )&(?= *$| +#)", re.MULTILINE)
 
 
 def assert_shows(shown, printed):
@@ -30,7 +30,9 @@ def installed(tmp_path_factory):
     subprocess.run(["cmake", "--install", build, "--prefix", "/usr"], check=True,
                    env={**os.environ, "DESTDIR": root})
     [library] = root.rglob("libshmq.so.0")
-    return {**os.environ, "PATH": f"{root}/usr/bin:{os.environ['PATH']}",
+    packages = ":".join(str(file.parents[1]) for file in root.rglob("shmq/__init__.py"))
+    return {**os.environ, "PYTHONPATH": packages,
+            "PATH": f"{root}/usr/bin:{os.path.dirname(sys.executable)}:{os.environ['PATH']}",
             "LD_LIBRARY_PATH": library.parent, "PKG_CONFIG_PATH": library.parent / "pkgconfig",
             "CMAKE_PREFIX_PATH": root / "usr", "MANPATH": root / "usr/share/man"}
 
@@ -50,11 +52,15 @@ def shell(installed, tmp_path):
 
         for name, text in example.files.items():
             (tmp_path / name).write_text(text)
+        commands = PRINTS.sub(capture, commands.replace("\\\n", ""))
+        # bash -e passes over failures in the background, and to the left of &&.
+        commands = re.sub(r"(?m)(?<= )&(?= *$| +#)", "& started+=($!)", commands)
+        commands = re.sub(r"(?m)^.* && .*[^|&\n]$", r"\g<0>\n[ $? = 0 ]", commands)
         script = "\n".join([
             OWN_SHM, f"source '{SCENE}'",
             "start_redis" if "redis" in commands else "",
             f"{{ :\n{example.given}\n}} >&2",
-            BACKGROUND.sub("& started+=($!)", PRINTS.sub(capture, commands.replace("\\\n", ""))),
+            commands,
             'for job in "${started[@]}"; do wait "$job"; done',
         ]).replace("redis://queue.example", f"unix://{tmp_path}/redis.sock")
         result = subprocess.run([*APART, "bash", "-e", "-o", "pipefail", "-c", script],

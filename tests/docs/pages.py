@@ -2,6 +2,7 @@
 import dataclasses
 import pathlib
 import re
+import textwrap
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,11 +28,12 @@ class Example:
 def examples(page):
     text, files = page.read_text(), {}
     for block in BLOCK.finditer(text):
-        if name := FILE_NAME.match(block["code"]):
-            files = {**files, name[1]: block["code"]}
+        code = textwrap.dedent(block["code"])
+        if name := FILE_NAME.match(code):
+            files = {**files, name[1]: code}
         if block["mark"] != "not run":
             line = text.count("\n", 0, block.start("code"))
-            yield Example(f"{page.name}:{line}", block["language"], block["code"],
+            yield Example(f"{page.name}:{line}", block["language"], code,
                           block["note"] or "", block["output"], files)
 
 

@@ -12,8 +12,8 @@ HEADERS = "".join(f"#include <shmq/{file.name}>\n" for file in ROOT.glob("includ
 
 
 def each(language):
-    return pytest.mark.parametrize("example", [e for e in EXAMPLES if e.language == language],
-                                   ids=lambda example: example.place)
+    return pytest.mark.parametrize(
+        "example", [pytest.param(e, id=e.place) for e in EXAMPLES if e.language == language])
 
 
 def test_no_example_escapes_under_another_languages_name():
@@ -35,9 +35,17 @@ def test_c(shell, example, tmp_path):
     shell(example, build if FILE_NAME.match(example.code) else f"{build}\n./a.out")
 
 
+@each("python")
+def test_python(shell, example, tmp_path):
+    (tmp_path / "example.py").write_text(example.code)
+    action = "-m py_compile" if FILE_NAME.match(example.code) else ""
+    shell(example, f"python3 {action} example.py")
+
+
 @pytest.mark.parametrize("code, output", [
     ("false\ntrue", None),
     ("false | true", None),
+    ("false && true\ntrue", None),
     ("false &\nsleep 0.1", None),
     ("echo 1 2    # prints 1", None),
     ("echo 1 2", "1 ... 3"),

@@ -14,7 +14,8 @@ COMPILERS = ["gcc -std=c11 -xc", "clang -std=c11 -xc", "g++ -std=c++11 -xc++",
 @pytest.fixture(scope="module")
 def deb(run, build, tmp_path_factory):
     folder = tmp_path_factory.mktemp("deb")
-    run("cpack", "--config", build / "CPackConfig.cmake", "-B", folder)
+    run("sh", "-c", 'umask 077; cpack "$@"', "sh",
+        "--config", build / "CPackConfig.cmake", "-B", folder)
     [file] = folder.glob("shmq_*.deb")
     return file
 
