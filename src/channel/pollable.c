@@ -3,8 +3,14 @@
  *
  * A SHMQ_NOWAIT call that is blocked arms the condvar and attempts again, as a sleeper would, and
  * then parks its ticket here. So no wake-up can fall between the call and the thread's sleep.
+ *
+ * A peer may be stopped between its change and its signal. A sleeper would find the change by its
+ * attempt after each slice, which the thread cannot make with a handle that is not its own. So
+ * after a slice it raises the descriptor, unless it can see that an attempt would be in vain.
  */
 #include "channel/pollable.h"
+
+#include "channel/reader.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -15,6 +21,7 @@
 struct parked {
     struct cond_ticket ticket; /* its word is NULL when nothing is parked */
     struct blocker blocker;
+    int64_t slice_end_ns;
 };
 
 struct pollable {
@@ -27,13 +34,30 @@ struct pollable {
     bool stopping;
 };
 
-/* The word tells of a peer that was stopped between its change and its signal. */
+/* Whether it can be told with no lock that the call would still be blocked. */
+static bool is_plainly_blocked(const struct channel *ch, const struct blocker *blocker)
+{
+    const struct shared *shared = ch->shared;
+    uint64_t retries = load_relaxed(&shared->status.retries);
+    if (channel_completed(ch))
+        return false;
+    if (blocker->why == SHMQ_WAITING_CAPACITY)
+        return load_relaxed(&shared->writers.tail) - load_relaxed(&shared->readers.head) +
+                   retries >=
+               ch->config.capacity;
+    /* The blocker's word tells of a new message in the ring. */
+    return blocker->why == SHMQ_WAITING_MESSAGE && !retries &&
+           (ch->config.capacity || !offer_find(ch, &(struct pick){0}));
+}
+
 static bool is_over(const struct member *m, const struct parked *parked)
 {
     const struct blocker *b = &parked->blocker;
+    int64_t now_ns = clock_now_ns();
     return cond_signalled(parked->ticket) || (b->word && load_relaxed(b->word) != b->seen) ||
-           clock_now_ns() >= b->due_ns || channel_aborted(&m->ch) || shmq_cancel_fired(m->cancel) ||
-           (atomic_load(&m->stranded) && b->due_ns == NEVER);
+           now_ns >= b->due_ns || channel_aborted(&m->ch) || shmq_cancel_fired(m->cancel) ||
+           (atomic_load(&m->stranded) && b->due_ns == NEVER) ||
+           (now_ns >= parked->slice_end_ns && !is_plainly_blocked(&m->ch, b));
 }
 
 /* Raise the descriptor if the parked wait is over. False once the thread is to stop. */
@@ -80,11 +104,12 @@ static void tell_thread(struct pollable *p)
 void pollable_park(struct pollable *p, struct cond_ticket ticket, const struct blocker *blocker)
 {
     eventfd_t ignored;
+    int64_t slice_end_ns = wait_slice_end(&p->member->ch, clock_coarse_ns());
     pthread_mutex_lock(&p->mutex);
     eventfd_read(p->fd, &ignored);
     bool same = p->parked.ticket.word == ticket.word && p->parked.ticket.value == ticket.value &&
                 p->parked.blocker.due_ns == blocker->due_ns;
-    p->parked = (struct parked){ticket, *blocker};
+    p->parked = (struct parked){ticket, *blocker, slice_end_ns};
     pthread_mutex_unlock(&p->mutex);
     if (!same)
         tell_thread(p);

@@ -176,7 +176,7 @@ static void a_readers_descriptor_is_quiet_exactly_while_there_is_nothing(void **
     assert_int_equal(fcntl(fd, F_GETFD), -1);
 }
 
-static void a_writers_descriptor_is_quiet_until_the_refused_size_fits(void **state)
+static void a_writer_short_of_memory_is_told_to_try_again_once_a_slice(void **state)
 {
     struct ends c = open_ends(CONFIG(.max_size = 4096, .memory = 4096));
     int fd;
@@ -185,11 +185,26 @@ static void a_writers_descriptor_is_quiet_until_the_refused_size_fits(void **sta
     assert_true(readable(fd, SHMQ_NOWAIT));
     assert_ok(send_pattern(c.w, 2048, 0, SHMQ_NOWAIT));
     assert_ok(shmq_recv(c.r, &msg, SHMQ_NOWAIT));
+    int64_t began_ns = now_ns();
     assert_rc(SHMQ_ETIMEDOUT, send_pattern(c.w, 4096, 0, SHMQ_NOWAIT));
-    assert_false(readable(fd, SHMQ_MS(150)));
+    assert_true(readable(fd, PATIENCE));
+    assert_true(now_ns() - began_ns > SHMQ_MS(80));
+    assert_rc(SHMQ_ETIMEDOUT, send_pattern(c.w, 4096, 0, SHMQ_NOWAIT));
     assert_ok(shmq_ack(c.r, &msg));
     assert_true(readable(fd, PATIENCE));
     assert_ok(send_pattern(c.w, 4096, 0, SHMQ_NOWAIT));
+}
+
+static void a_writers_descriptor_is_quiet_while_the_queue_is_full(void **state)
+{
+    struct ends c = open_ends(CONFIG(.capacity = 1));
+    int fd;
+    assert_ok(shmq_writer_fd(c.w, &fd));
+    send_words(c.w, "a");
+    assert_rc(SHMQ_ETIMEDOUT, shmq_send(c.w, "b", 1, SHMQ_NOWAIT));
+    assert_false(readable(fd, SHMQ_MS(250)));
+    take(c.r, "a");
+    assert_true(readable(fd, PATIENCE));
 }
 
 static void a_descriptor_reports_a_crash_a_delay_and_the_end(void **state)
@@ -253,7 +268,8 @@ int main(void)
         TEST(select_sees_a_delay_end_and_a_crash),
         TEST(select_works_on_both_ends_of_a_rendezvous),
         TEST(a_readers_descriptor_is_quiet_exactly_while_there_is_nothing),
-        TEST(a_writers_descriptor_is_quiet_until_the_refused_size_fits),
+        TEST(a_writer_short_of_memory_is_told_to_try_again_once_a_slice),
+        TEST(a_writers_descriptor_is_quiet_while_the_queue_is_full),
         TEST(a_descriptor_reports_a_crash_a_delay_and_the_end),
         TEST(two_event_loops_pass_a_stream_through_a_small_channel),
     };
