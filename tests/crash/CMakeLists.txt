@@ -9,7 +9,7 @@ endif()
 add_library(sweep_engine OBJECT engine/simtime.c engine/survey.c engine/sweep.c engine/tracee.c)
 target_link_libraries(sweep_engine PUBLIC test_support ${CMAKE_DL_LIBS})
 
-add_library(sweep_channel STATIC channel/actor.c channel/book.c channel/scenario.c)
+add_library(sweep_channel STATIC channel/actor.c channel/book.c channel/peer.c channel/scenario.c)
 target_link_libraries(sweep_channel PUBLIC test_support)
 target_compile_options(sweep_channel PRIVATE -Wno-unused-parameter)
 
@@ -21,5 +21,6 @@ function(shmq_add_sweep name)
   set_tests_properties(crash.${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS sweep)
 endfunction()
 
-shmq_add_sweep(receiving LIBRARIES sweep_channel)
-shmq_add_sweep(sending LIBRARIES sweep_channel)
+foreach(name attaching draining ending naming receiving recovering sending)
+  shmq_add_sweep(${name} LIBRARIES sweep_channel)
+endforeach()

@@ -3,16 +3,6 @@
 
 #define LEASE SHMQ_MS(400)
 
-static void queue_one(void)
-{
-    assert_ok(put(IN_ARENA, SHMQ_NOWAIT));
-}
-
-static void fill_queue(void)
-{
-    put_some(3);
-}
-
 static void queue_retries(void)
 {
     put_some(3);
@@ -45,7 +35,7 @@ static void arm_holding_one(void)
     victim_arm();
 }
 
-static void take_one(void)
+static void receive_one(void)
 {
     arm_reader();
     get(SHMQ_NOWAIT);
@@ -61,6 +51,14 @@ static void take_patiently(void)
 {
     arm_reader();
     get(SHMQ_MS(10));
+}
+
+static void select_patiently(void)
+{
+    shmq_case cases[] = {{.reader = my_reader()}};
+    size_t ready;
+    victim_arm();
+    choose(cases, COUNT_OF(cases), &ready, SHMQ_MS(10));
 }
 
 static void ack_one(void)
@@ -138,8 +136,8 @@ static void check_each_expiry_was_told(void)
 
 static void receive(void **state)
 {
-    SCENARIO(.set_up = fill_queue, .victim = take_one, .blocked = put_in_slot, .undone = true,
-             .twice = true, .outcomes = {"1 2 3 sent=3 crashes=1", "L1' 2 3 sent=3 crashes=1"});
+    SCENARIO(.set_up = fill_queue, .victim = receive_one, .blocked = FOR_PLACE, .undone = true,
+             .outcomes = {"1 2 3 sent=3 crashes=1", "L1' 2 3 sent=3 crashes=1"});
 }
 
 static void receive_batch(void **state)
@@ -151,7 +149,7 @@ static void receive_batch(void **state)
 
 static void receive_again(void **state)
 {
-    SCENARIO(.set_up = queue_retries, .victim = take_one,
+    SCENARIO(.set_up = queue_retries, .victim = receive_one,
              .outcomes = {"1' 2' 3' sent=3 crashes=1", "L1'' 2' 3' sent=3 again=1 crashes=1"});
 }
 
@@ -161,28 +159,34 @@ static void receive_waiting(void **state)
              .outcomes = {"crashes=1", "1 sent=1 crashes=1", "L1' sent=1 crashes=1"});
 }
 
+static void select_waiting(void **state)
+{
+    SCENARIO(.victim = select_patiently, .cue = queue_one,
+             .outcomes = {"crashes=1", "1 sent=1 crashes=1"});
+}
+
 /* There is an offer only while the survivor is blocked in its send. */
 static void receive_offer(void **state)
 {
-    SCENARIO(.config = TINY(.capacity = 0), .victim = take_one, .blocked = put_in_slot,
+    SCENARIO(.config = TINY(.capacity = 0), .victim = receive_one, .blocked = FOR_PLACE,
              .outcomes = {"crashes=1"});
 }
 
 static void ack_message(void **state)
 {
-    SCENARIO(.set_up = queue_one, .victim = ack_one, .blocked = put_largest,
+    SCENARIO(.set_up = queue_one, .victim = ack_one, .blocked = FOR_MEMORY,
              .outcomes = {"L1' sent=1 crashes=1", "sent=1 acked=1 crashes=1"});
 }
 
 static void ack_last_message(void **state)
 {
-    SCENARIO(.set_up = queue_last, .victim = ack_one, .blocked = get,
+    SCENARIO(.set_up = queue_last, .victim = ack_one, .blocked = FOR_MESSAGE,
              .outcomes = {"L1' sent=1 crashes=1 completed", "sent=1 acked=1 crashes=1 completed"});
 }
 
 static void ack_batch(void **state)
 {
-    SCENARIO(.set_up = fill_queue, .victim = ack_three, .blocked = flush,
+    SCENARIO(.set_up = fill_queue, .victim = ack_three, .blocked = FOR_ACKS,
              .outcomes = {"L1' L2' L3' sent=3 crashes=1", "L2' L3' sent=3 acked=1 crashes=1",
                           "L3' sent=3 acked=2 crashes=1", "sent=3 acked=3 crashes=1"});
 }
@@ -201,7 +205,7 @@ static void ack_lost_lease(void **state)
 
 static void nack_message(void **state)
 {
-    SCENARIO(.set_up = queue_one, .victim = nack_now, .blocked = get,
+    SCENARIO(.set_up = queue_one, .victim = nack_now, .blocked = FOR_MESSAGE,
              .outcomes = {"L1' sent=1 crashes=1", "1' sent=1 crashes=1"});
 }
 
@@ -215,7 +219,7 @@ static void nack_with_delay(void **state)
 static void nack_last_delivery(void **state)
 {
     SCENARIO(.config = TINY(.max_deliveries = 1), .set_up = queue_one, .victim = nack_now,
-             .blocked = flush, .outcomes = {"L1' sent=1 crashes=1", "D1' sent=1 crashes=1"});
+             .blocked = FOR_ACKS, .outcomes = {"L1' sent=1 crashes=1", "D1' sent=1 crashes=1"});
 }
 
 static void dead_letter_message(void **state)
@@ -252,23 +256,12 @@ static void expire_leases(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(receive),
-        TEST(receive_batch),
-        TEST(receive_again),
-        TEST(receive_waiting),
-        TEST(receive_offer),
-        TEST(ack_message),
-        TEST(ack_last_message),
-        TEST(ack_batch),
-        TEST(ack_racing_expiry),
-        TEST(ack_lost_lease),
-        TEST(nack_message),
-        TEST(nack_with_delay),
-        TEST(nack_last_delivery),
-        TEST(dead_letter_message),
-        TEST(release_message),
-        TEST(renew_lease),
-        TEST(annotate_lease),
+        TEST(receive),           TEST(receive_batch),      TEST(receive_again),
+        TEST(receive_waiting),   TEST(select_waiting),     TEST(receive_offer),
+        TEST(ack_message),       TEST(ack_last_message),   TEST(ack_batch),
+        TEST(ack_racing_expiry), TEST(ack_lost_lease),     TEST(nack_message),
+        TEST(nack_with_delay),   TEST(nack_last_delivery), TEST(dead_letter_message),
+        TEST(release_message),   TEST(renew_lease),        TEST(annotate_lease),
         TEST(expire_leases),
     };
     return RUN_SWEEPS(tests);

@@ -11,16 +11,6 @@ static void arm_writer(void)
     victim_arm();
 }
 
-static void queue_one(void)
-{
-    put_some(1);
-}
-
-static void fill_queue(void)
-{
-    put_some(3);
-}
-
 /* Leave the arena with a held extent in the middle and freed ones around it. */
 static void fragment_arena(void)
 {
@@ -36,11 +26,6 @@ static void fill_memory(void)
 {
     assert_ok(put_batch(3, IN_ARENA, SHMQ_NOWAIT));
     assert_ok(get_batch(3, SHMQ_NOWAIT));
-}
-
-static void take_one(void)
-{
-    assert_ok(get(SHMQ_NOWAIT));
 }
 
 static void send_small(void)
@@ -93,6 +78,13 @@ static void commit_less(void)
     commit(IN_ARENA, SHMQ_NOWAIT);
 }
 
+static void commit_with_ticket(void)
+{
+    assert_ok(reserve(IN_ARENA));
+    victim_arm();
+    commit_tracked(IN_ARENA);
+}
+
 static void give_back(void)
 {
     assert_ok(reserve(1024));
@@ -102,18 +94,19 @@ static void give_back(void)
 
 static void send_in_slot(void **state)
 {
-    SCENARIO(.victim = send_small, .blocked = get, .outcomes = {"crashes=1", "1 sent=1 crashes=1"});
+    SCENARIO(.victim = send_small, .blocked = FOR_MESSAGE,
+             .outcomes = {"crashes=1", "1 sent=1 crashes=1"});
 }
 
 static void send_behind_another(void **state)
 {
-    SCENARIO(.set_up = queue_one, .victim = send_medium, .twice = true,
+    SCENARIO(.set_up = queue_one, .victim = send_medium,
              .outcomes = {"1 sent=1 crashes=1", "1 2 sent=2 crashes=1"});
 }
 
 static void send_in_fragmented_arena(void **state)
 {
-    SCENARIO(.set_up = fragment_arena, .victim = send_medium, .blocked = get,
+    SCENARIO(.set_up = fragment_arena, .victim = send_medium, .blocked = FOR_MESSAGE,
              .outcomes = {"L2'' sent=3 acked=2 again=1 crashes=1",
                           "L2'' 4 sent=4 acked=2 again=1 crashes=1"});
 }
@@ -126,7 +119,7 @@ static void send_outside_lock(void **state)
 
 static void send_batch(void **state)
 {
-    SCENARIO(.victim = send_three, .blocked = get,
+    SCENARIO(.victim = send_three, .blocked = FOR_MESSAGE,
              .outcomes = {"crashes=1", "1 sent=1 crashes=1", "1 2 sent=2 crashes=1",
                           "1 2 3 sent=3 crashes=1"});
 }
@@ -153,13 +146,18 @@ static void reserve_memory(void **state)
 
 static void commit_reservation(void **state)
 {
-    SCENARIO(.victim = commit_less, .blocked = get,
+    SCENARIO(.victim = commit_less, .blocked = FOR_MESSAGE,
              .outcomes = {"R crashes=1", "1 sent=1 crashes=1"});
+}
+
+static void commit_tracked_reservation(void **state)
+{
+    SCENARIO(.victim = commit_with_ticket, .outcomes = {"R crashes=1", "1 sent=1 crashes=1"});
 }
 
 static void unreserve_memory(void **state)
 {
-    SCENARIO(.victim = give_back, .blocked = put_largest, .outcomes = {"R crashes=1", "crashes=1"});
+    SCENARIO(.victim = give_back, .blocked = FOR_MEMORY, .outcomes = {"R crashes=1", "crashes=1"});
 }
 
 static void drop_write(void **state)
@@ -193,8 +191,8 @@ static void offer_taken(void **state)
 
 static void offer_withdrawn(void **state)
 {
-    SCENARIO(.config = TINY(.capacity = 0), .victim = send_small_patiently,
-             .outcomes = {"R crashes=1", "crashes=1"});
+    SCENARIO(.config = TINY(.capacity = 0), .victim = send_small_patiently, .blocked = FOR_MESSAGE,
+             .undone = true, .outcomes = {"R crashes=1", "crashes=1"});
 }
 
 int main(void)
@@ -209,6 +207,7 @@ int main(void)
         TEST(send_waiting_for_memory),
         TEST(reserve_memory),
         TEST(commit_reservation),
+        TEST(commit_tracked_reservation),
         TEST(unreserve_memory),
         TEST(drop_write),
         TEST(drop_newest),

@@ -98,7 +98,7 @@ shmq_writer *my_writer(void)
     return me.w;
 }
 
-static shmq_reader *my_reader(void)
+shmq_reader *my_reader(void)
 {
     if (!me.r)
         assert_ok(attach_reader());
@@ -165,16 +165,38 @@ int reserve(size_t size)
     return rc;
 }
 
-int commit(size_t size, int64_t timeout_ns)
+static int commit_with(shmq_ticket *ticket, size_t size, int64_t timeout_ns)
 {
     me.buffer.size = size;
     me.buffer.tag = new_item(size, me.buffer.data).tag;
     int rc;
-    CALL(rc, timeout_ns, shmq_commit(me.w, &me.buffer, timeout_ns));
+    CALL(rc, timeout_ns,
+         ticket ? shmq_commit_tracked(me.w, &me.buffer, ticket, timeout_ns)
+                : shmq_commit(me.w, &me.buffer, timeout_ns));
     if (rc == SHMQ_OK)
         note_sent(me.buffer.tag);
     else
         unreserve();
+    return rc;
+}
+
+int commit(size_t size, int64_t timeout_ns)
+{
+    return commit_with(NULL, size, timeout_ns);
+}
+
+int commit_tracked(size_t size)
+{
+    book->tracked_tag = book->count + 1;
+    return commit_with(&book->ticket, size, SHMQ_NOWAIT);
+}
+
+int purge(void)
+{
+    shmq_writer *w = my_writer();
+    book->entries[book->tracked_tag].saved = true;
+    int rc;
+    CALL(rc, LOCK_PATIENCE, shmq_purge(w, &book->ticket));
     return rc;
 }
 
@@ -183,6 +205,13 @@ void unreserve(void)
     int rc;
     CALL(rc, SHMQ_NOWAIT, shmq_unreserve(me.w, &me.buffer));
     assert_ok(rc);
+}
+
+int choose(const shmq_case *cases, size_t count, size_t *ready, int64_t timeout_ns)
+{
+    int rc;
+    CALL(rc, timeout_ns, shmq_select(cases, count, ready, NULL, timeout_ns));
+    return rc;
 }
 
 int await_end(int64_t timeout_ns)
@@ -323,6 +352,16 @@ int complete(const char *error)
 {
     int rc;
     CALL(rc, LOCK_PATIENCE, shmq_complete(book->name, error));
+    book->completed |= rc == SHMQ_OK;
+    return rc;
+}
+
+int complete_as_writer(const char *error)
+{
+    shmq_writer *w = my_writer();
+    int rc;
+    CALL(rc, LOCK_PATIENCE, shmq_writer_complete(w, error));
+    book->completed |= rc == SHMQ_OK;
     return rc;
 }
 

@@ -10,6 +10,11 @@
 
 #include "crash/channel/book.h"
 
+enum {
+    IN_SLOT = 24, /* sizes of message */
+    IN_ARENA = 300,
+};
+
 /* In a new child: forget the parent's handles. A victim may be stopped, so it is not timed. */
 void actor_forked(void);
 
@@ -21,6 +26,7 @@ int attach_reader(void);
 void detach_writer(void);
 void detach_reader(void);
 shmq_writer *my_writer(void);
+shmq_reader *my_reader(void);
 
 int put(size_t size, int64_t timeout_ns);
 int put_batch(size_t count, size_t size, int64_t timeout_ns);
@@ -30,6 +36,12 @@ int flush(int64_t timeout_ns);
 int reserve(size_t size);
 int commit(size_t size, int64_t timeout_ns);
 void unreserve(void);
+
+/* These two use book.ticket. */
+int commit_tracked(size_t size);
+int purge(void);
+
+int choose(const shmq_case *cases, size_t count, size_t *ready, int64_t timeout_ns);
 
 int get(int64_t timeout_ns);
 int get_batch(size_t max, int64_t timeout_ns);
@@ -45,6 +57,7 @@ void annotate(void);
 void ack_all(void);
 
 int complete(const char *error);
+int complete_as_writer(const char *error);
 int abort_channel(const char *error);
 int await_end(int64_t timeout_ns);
 int drain_with(unsigned flags);

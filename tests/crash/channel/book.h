@@ -18,7 +18,7 @@ struct entry {
     bool bequeathed; /* offered at capacity 0 by a writer that then died: it may yet be taken */
     bool in_base;    /* it is counted in book.base.sent */
     bool condemned;  /* a reader dead-lettered it */
-    bool saved;      /* a drain showed it, and may have freed it */
+    bool saved;      /* a drain showed it or a purge named it, and may have freed it */
     unsigned acks, drops;  /* that succeeded */
     unsigned deliveries;   /* that were seen */
     unsigned highest_told; /* of shmq_msg.deliveries */
@@ -32,7 +32,10 @@ struct book {
     unsigned moments;
     unsigned ended_at; /* when a reader that held nothing was given the end, or 0 */
     unsigned redeliveries, stale_leases;
-    bool revoking; /* an operator has asked for leases back */
+    bool revoking;  /* an operator has asked for leases back */
+    bool completed; /* on request */
+    shmq_ticket ticket;
+    uint64_t tracked_tag; /* of the ticket's message */
     size_t count;
     struct entry entries[128]; /* from 1 */
 };

@@ -1,16 +1,14 @@
 /* The trials of a scenario: what the survivor does about the strike, and what it then checks. */
 #include "crash/channel/scenario.h"
 
-#include <stdio.h>
 #include <string.h>
-
-#define RECOVERY_MAX SHMQ_MS(250)
 
 struct variant {
     const char *title;
     int signal;
-    void (*trial)(void);
-    void (*survive)(void); /* with the victim dead or stopped */
+    bool containers;       /* is also tried on such a channel, which differs only in its locks */
+    void (*survive)(void); /* what the survivor does, with the victim dead or stopped */
+    peer_wait *wait;       /* or how it is waiting already */
 };
 
 static const struct scenario *scenario;
@@ -42,14 +40,19 @@ void put_some(size_t count)
         assert_ok(put(i % 2 ? IN_ARENA : IN_SLOT, SHMQ_NOWAIT));
 }
 
-int put_in_slot(int64_t timeout_ns)
+void queue_one(void)
 {
-    return put(IN_SLOT, timeout_ns);
+    assert_ok(put(IN_ARENA, SHMQ_NOWAIT));
 }
 
-int put_largest(int64_t timeout_ns)
+void fill_queue(void)
 {
-    return put(config.max_size, timeout_ns);
+    put_some(config.capacity);
+}
+
+void take_one(void)
+{
+    assert_ok(get(SHMQ_NOWAIT));
 }
 
 /* ---- Striking ---- */
@@ -84,8 +87,8 @@ static void strike(int signal)
 
 static void strike_blind(void)
 {
-    strike(variant->signal);
-    if (variant->signal == SIGKILL)
+    strike(way.signal);
+    if (way.signal == SIGKILL)
         book_rebase();
 }
 
@@ -186,7 +189,7 @@ static void check_all_room_is_back(void)
 
 static void finish(void)
 {
-    if (variant->signal == SIGSTOP) {
+    if (way.signal == SIGSTOP) {
         status_of(book->name); /* it cannot be blocked */
         actor_may_meet_lock = false;
         victim_resume();
@@ -205,8 +208,8 @@ static void finish(void)
 static void plain_trial(void)
 {
     victim_on_sleep(scenario->cue);
-    strike(variant->signal);
-    if (variant->signal == SIGKILL) {
+    strike(way.signal);
+    if (way.signal == SIGKILL) {
         check_outcome();
         book_rebase();
     }
@@ -215,20 +218,21 @@ static void plain_trial(void)
 
 static void blocked_trial(void)
 {
-    simtime_during_next_sleep(strike_blind);
-    int rc = scenario->blocked(2 * RECOVERY_MAX);
+    int rc = variant->wait(scenario->blocked, strike_blind, 2 * RECOVERY_MAX);
     assert_int_not_equal(struck_ns, 0);
-    if (variant->signal == SIGSTOP) {
-        /* The victim holds on to all it has, so only its operation can have ended the wait. */
-        if (victim_had_returned && rc != SHMQ_ETIMEDOUT && !simtime_sleep_was_signalled())
-            fail_msg("the operation sent no wake-up");
-    } else if (rc != SHMQ_ETIMEDOUT) {
-        assert_in_range(now_ns() - struck_ns, 0, RECOVERY_MAX);
-    } else {
+    if (rc == SHMQ_ETIMEDOUT) {
         assert_true(!victim_had_returned || scenario->undone);
-        assert_ok(drain_with(0));
-        assert_rc(SHMQ_ETIMEDOUT, scenario->blocked(SHMQ_NOWAIT)); /* it slept through nothing */
+        if (way.signal == SIGKILL)
+            assert_ok(drain_with(0));
+        if (peer_call(scenario->blocked, SHMQ_NOWAIT) != SHMQ_ETIMEDOUT)
+            fail_msg("the peer slept through what it was waiting for");
+        return;
     }
+    assert_in_range(now_ns() - struck_ns, 0, RECOVERY_MAX);
+    /* A stopped victim holds on to all it has, so only its operation can have ended the wait. */
+    if (way.signal == SIGSTOP && victim_had_returned && variant->wait != peer_poll &&
+        !simtime_sleep_was_signalled())
+        fail_msg("the operation sent no wake-up");
 }
 
 static void recover_by_attaching(void)
@@ -243,7 +247,7 @@ static void second_strike_trial(void)
     strike(SIGKILL);
     book_rebase();
     pid_t second = victim_start(act_and_leave, &recover);
-    strike(variant->signal);
+    strike(way.signal);
 
     /* Recovery has no outcome of its own, so the book stands, but for the second crash. */
     const shmq_status *s = status_of(book->name);
@@ -262,32 +266,52 @@ static void trial(const void *name)
     if (scenario->set_up)
         scenario->set_up();
     victim_start(act_and_leave, &scenario->victim);
-    variant->trial();
+    if (scenario->twice)
+        second_strike_trial();
+    else if (variant->wait)
+        blocked_trial();
+    else
+        plain_trial();
     finish();
 }
 
-static const struct variant variants[] = {
-    {"a writer goes on", SIGKILL, plain_trial, write_first},
-    {"a reader goes on", SIGKILL, plain_trial, read_first},
-    {"an operator drains", SIGKILL, plain_trial, drain_first},
-    {"a peer is blocked", SIGKILL, blocked_trial, NULL},
-    {"its recoverer too", SIGKILL, second_strike_trial, read_first},
-    {"others go on", SIGSTOP, plain_trial, write_first},
-    {"others go far", SIGSTOP, plain_trial, churn},
-    {"others finish", SIGSTOP, plain_trial, end_it},
-    {"a peer is blocked", SIGSTOP, blocked_trial, NULL},
+static const struct variant single_strikes[] = {
+    {"a writer goes on", SIGKILL, true, write_first, NULL},
+    {"a reader goes on", SIGKILL, true, read_first, NULL},
+    {"an operator drains", SIGKILL, false, drain_first, NULL},
+    {"a peer is blocked", SIGKILL, true, NULL, peer_block},
+    {"a peer selects", SIGKILL, false, NULL, peer_select},
+    {"a peer polls", SIGKILL, true, NULL, peer_poll},
+    {"others go on", SIGSTOP, false, write_first, NULL},
+    {"others go far", SIGSTOP, true, churn, NULL},
+    {"others finish", SIGSTOP, false, end_it, NULL},
+    {"a peer is blocked", SIGSTOP, true, NULL, peer_block},
+    {"a peer selects", SIGSTOP, false, NULL, peer_select},
+    {"a peer polls", SIGSTOP, false, NULL, peer_poll},
+    {0},
 };
+
+static const struct variant second_strikes[] = {
+    {"after a first kill", SIGKILL, true, read_first, NULL},
+    {"after a first kill", SIGSTOP, false, write_first, NULL},
+    {0},
+};
+
+static bool variant_applies(void)
+{
+    if (config.flags & SHMQ_CONTAINERS && !variant->containers)
+        return false;
+    if (variant->wait == peer_block)
+        return scenario->blocked != FOR_NOTHING;
+    return !variant->wait || peer_can_watch(scenario->blocked, &config);
+}
 
 static void run_variants(const char *title, const char *name)
 {
-    for (variant = variants; variant < variants + COUNT_OF(variants); variant++) {
-        if ((variant->trial == blocked_trial && !scenario->blocked) ||
-            (variant->trial == second_strike_trial && !scenario->twice))
-            continue;
-        char full_title[128];
-        snprintf(full_title, sizeof full_title, "%s%s, %s", title,
-                 config.flags & SHMQ_CONTAINERS ? " (containers)" : "", variant->title);
-        sweep(full_title, trial, name);
+    for (variant = scenario->twice ? second_strikes : single_strikes; variant->title; variant++) {
+        way = (struct way){variant->signal, config.flags & SHMQ_CONTAINERS};
+        if (variant_applies())
+            sweep(title, variant->title, trial, name);
     }
 }
 

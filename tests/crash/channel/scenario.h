@@ -2,12 +2,10 @@
 #ifndef SHMQ_TESTS_SCENARIO_H
 #define SHMQ_TESTS_SCENARIO_H
 
-#include "crash/channel/actor.h"
+#include "crash/channel/peer.h"
 #include "crash/engine/sweep.h"
 
 enum {
-    IN_SLOT = 24, /* sizes of message */
-    IN_ARENA = 300,
     OUTCOMES_MAX = 10,
 };
 
@@ -16,17 +14,16 @@ enum {
     CONFIG(.capacity = 3, .spare_slots = 3, .max_size = 1024, .memory = 1024,                      \
            .max_participants = 12, __VA_ARGS__)
 
-/* All but `victim` and `outcomes` may be left out. */
+/* All but `victim` may be left out, and `outcomes` only with `twice`. */
 struct scenario {
     const shmq_config *config;
     void (*set_up)(void); /* by the survivor, which has a writer and a reader */
     void (*victim)(void); /* calls victim_arm() just before its operation */
     void (*cue)(void);    /* by the survivor, if the operation goes to sleep */
-    /* A call that the survivor is asleep in when the victim is struck, in further sweeps. */
-    int (*blocked)(int64_t timeout_ns);
-    bool undone;         /* recovery takes back what the operation gave to that call */
+    enum wish blocked; /* what the survivor waits for as the victim is struck, in further sweeps */
+    bool undone;       /* recovery takes back what the operation gave to the waiter */
     void (*check)(void); /* by the survivor, at the end */
-    bool twice;          /* further sweeps also strike the process that recovers from the kill */
+    bool twice;          /* instead, kill it and then strike the process that recovers */
     /* All that a kill may leave, as book_describe() puts it. Each must be seen, and an operation
      * that has returned must leave the last. */
     const char *outcomes[OUTCOMES_MAX];
@@ -42,8 +39,9 @@ void crash_doing(void (*deed)(void));
 /* For set_up: send this many, by turns in the slot and in the arena. */
 void put_some(size_t count);
 
-/* For `blocked`. */
-int put_in_slot(int64_t timeout_ns);
-int put_largest(int64_t timeout_ns);
+/* For set_up and cue. None may fail. */
+void queue_one(void); /* in the arena */
+void fill_queue(void);
+void take_one(void);
 
 #endif

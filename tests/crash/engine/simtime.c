@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -30,6 +31,8 @@ static const struct timespec long_ago;
 static _Atomic int64_t *clock_ns; /* NULL while time is real */
 static void (*during_next_sleep)(void);
 static bool was_signalled;
+static _Thread_local bool is_first_thread;
+static sem_t thread_sleeps, thread_may_run;
 
 __attribute__((constructor)) static void find_libc(void)
 {
@@ -42,6 +45,9 @@ void simtime_start(void)
 {
     clock_ns = shared_memory(sizeof *clock_ns);
     *clock_ns = START_NS;
+    is_first_thread = true;
+    sem_init(&thread_sleeps, 0, 0);
+    sem_init(&thread_may_run, 0, 0);
 }
 
 void simtime_pass(int64_t duration_ns)
@@ -60,12 +66,30 @@ bool simtime_sleep_was_signalled(void)
     return was_signalled;
 }
 
+void simtime_run_thread(void)
+{
+    sem_wait(&thread_sleeps);
+    sem_post(&thread_may_run);
+    sem_wait(&thread_sleeps);
+    sem_post(&thread_sleeps);
+}
+
+static bool is_endless(const struct timespec *deadline)
+{
+    return !deadline || deadline->tv_sec > END_NS / SECOND_NS;
+}
+
+static int64_t time_until(const struct timespec *deadline)
+{
+    return deadline->tv_sec * SECOND_NS + deadline->tv_nsec - *clock_ns;
+}
+
 static void sleep_until(const struct timespec *deadline)
 {
-    if (!deadline || deadline->tv_sec > END_NS / SECOND_NS)
+    if (is_endless(deadline))
         fail_msg("a sleep has no end but a wake-up, which a dead process will never send");
     else
-        simtime_pass(deadline->tv_sec * SECOND_NS + deadline->tv_nsec - *clock_ns);
+        simtime_pass(time_until(deadline));
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
@@ -94,6 +118,34 @@ static long forward(long number, const long a[6])
     return real_syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
+static bool futex_has_changed(long number, const long arguments[6])
+{
+    return forward(number, arguments) < 0 && errno == EAGAIN;
+}
+
+/* With no deadline the thread waits for its own process, whose wake-ups are not lost. */
+static void sleep_in_further_thread(long number, const long arguments[6],
+                                    const struct timespec *deadline)
+{
+    do {
+        sem_post(&thread_sleeps);
+        sem_wait(&thread_may_run);
+    } while (is_endless(deadline) ? !futex_has_changed(number, arguments)
+                                  : time_until(deadline) > 0);
+}
+
+static void sleep_in_first_thread(long number, const long arguments[6],
+                                  const struct timespec *deadline)
+{
+    void (*meanwhile)(void) = during_next_sleep;
+    if (meanwhile) {
+        during_next_sleep = NULL;
+        meanwhile();
+        was_signalled = futex_has_changed(number, arguments);
+    }
+    sleep_until(deadline);
+}
+
 static long sleep_on_futex(long number, long arguments[6])
 {
     const struct timespec *deadline = (const struct timespec *)arguments[DEADLINE_ARGUMENT];
@@ -101,14 +153,8 @@ static long sleep_on_futex(long number, long arguments[6])
     long result = forward(number, arguments);
     if (result >= 0 || errno != ETIMEDOUT)
         return result;
-
-    void (*meanwhile)(void) = during_next_sleep;
-    if (meanwhile) {
-        during_next_sleep = NULL;
-        meanwhile();
-        was_signalled = forward(number, arguments) < 0 && errno == EAGAIN;
-    }
-    sleep_until(deadline);
+    (is_first_thread ? sleep_in_first_thread : sleep_in_further_thread)(number, arguments,
+                                                                        deadline);
     errno = ETIMEDOUT;
     return -1;
 }

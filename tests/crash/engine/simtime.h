@@ -24,4 +24,8 @@ void simtime_during_next_sleep(void (*meanwhile)(void));
 /* Whether the futex of that sleep was changed meanwhile, as it is for a wake-up. */
 bool simtime_sleep_was_signalled(void);
 
+/* One further thread may sleep on futexes. It runs only in this call, which waits until it sleeps,
+ * lets it go on if that sleep is over, and waits until it sleeps again. */
+void simtime_run_thread(void);
+
 #endif

@@ -38,6 +38,8 @@ struct sweep {
     struct counts counts;
 };
 
+struct way way;
+
 static struct counts program_counts;
 static bool was_forbidden;
 
@@ -263,13 +265,16 @@ static int try_on_one_core(struct sweep *s)
 
 static void print_counts(const char *title, struct counts counts)
 {
-    print_message("%-58s %7zu instructions %6zu kills %6zu stops\n", title, counts.instructions,
+    print_message("%-68s %7zu instructions %6zu kills %6zu stops\n", title, counts.instructions,
                   counts.kills, counts.stops);
 }
 
-void sweep(const char *title, child_body *trial, const void *argument)
+void sweep(const char *title, const char *detail, child_body *trial, const void *argument)
 {
     static struct aim *aims;
+    char full_title[128];
+    snprintf(full_title, sizeof full_title, "%s%s, %s: %s", title, way.flags ? " (containers)" : "",
+             way.signal == SIGKILL ? "killed" : "stopped", detail);
     if (!tracing_is_allowed()) {
         was_forbidden = true;
         print_message("ptrace is forbidden here\n");
@@ -287,14 +292,24 @@ void sweep(const char *title, child_body *trial, const void *argument)
     if (result != 0) {
         print_error("\n");
         print_points(&s);
-        fail_msg("%s: %s", title,
+        fail_msg("%s: %s", full_title,
                  result == EXIT_STRAYED ? "the victim's path varies" : "a trial failed");
     }
-    print_counts(title, s.counts);
+    print_counts(full_title, s.counts);
     program_counts.sweeps++;
     program_counts.instructions += s.counts.instructions;
     program_counts.kills += s.counts.kills;
     program_counts.stops += s.counts.stops;
+}
+
+void sweep_each_way(const char *title, const char *detail, child_body *trial, const void *argument)
+{
+    static const struct way ways[] = {
+        {SIGKILL, 0}, {SIGSTOP, 0}, {SIGKILL, SHMQ_CONTAINERS}, {SIGSTOP, SHMQ_CONTAINERS}};
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        way = ways[i];
+        sweep(title, detail, trial, argument);
+    }
 }
 
 int sweeps_end(int failures)

@@ -12,11 +12,11 @@
  *     {
  *         ... make the thing afresh ...
  *         victim_start(victim, name);
- *         victim_strike(SIGKILL);
- *         ... check what a survivor sees ...
+ *         victim_strike(way.signal);
+ *         ... check what a survivor sees, and victim_resume() after a SIGSTOP ...
  *     }
  *
- *     sweep("poke", trial, unique_name());
+ *     sweep_each_way("poke", "others go on", trial, unique_name());
  *
  * Each trial runs in a process of its own, under simulated time (simtime.h), and must lead the
  * victim down the same path every time. The first single-steps the operation to list its points.
@@ -37,9 +37,21 @@
 
 #include <signal.h>
 
-/* Run trial(argument) for each point, and print the counts. Skips the test if ptrace is forbidden.
- */
-void sweep(const char *title, child_body *trial, const void *argument);
+/* The time in which the others go on after a death. */
+#define RECOVERY_MAX SHMQ_MS(250)
+
+/* What a trial is to do. */
+struct way {
+    int signal;     /* SIGKILL or SIGSTOP */
+    uint32_t flags; /* 0 or SHMQ_CONTAINERS */
+};
+extern struct way way;
+
+/* Run trial(argument) for each point, and print the counts. Skips if ptrace is forbidden. */
+void sweep(const char *title, const char *detail, child_body *trial, const void *argument);
+
+/* Sweep with each of the four values of `way`. */
+void sweep_each_way(const char *title, const char *detail, child_body *trial, const void *argument);
 
 /* Return this from main(), for a program in which all tests sweep. It adds up the counts. */
 #define RUN_SWEEPS(tests) sweeps_end(RUN_TESTS(tests))

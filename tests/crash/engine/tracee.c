@@ -94,12 +94,32 @@ bool tracee_is_at_syscall(const struct tracee *t, uintptr_t pc)
     return (uint16_t)tracee_peek(t, pc) == SYSCALL_OPCODE;
 }
 
+/* Let it go as proceed() does, with a breakpoint at pc. After SIGTRAP it is about to run pc. */
+static int proceed_to(const struct tracee *t, uintptr_t pc)
+{
+    uint64_t code = tracee_peek(t, pc);
+    request(PTRACE_POKETEXT, t, pc, (code & ~(uint64_t)UINT8_MAX) | BREAKPOINT_OPCODE);
+    int signal = proceed(t, PTRACE_CONT);
+    if (signal)
+        request(PTRACE_POKETEXT, t, pc, code);
+    if (signal == SIGTRAP)
+        request(PTRACE_POKEUSER, t, offsetof(struct user, regs.rip), pc);
+    return signal;
+}
+
+/* It is any prefixes and then one byte, from 0xa4 to 0xaf. No prefix is in that range. */
+static uintptr_t end_of_string_instruction(const struct tracee *t, uintptr_t pc)
+{
+    while ((tracee_peek(t, pc) & 0xf0) != 0xa0)
+        pc++;
+    return pc + 1;
+}
+
 uintptr_t tracee_step(const struct tracee *t, uintptr_t pc)
 {
-    int signal;
-    do /* a string instruction halts after each of its rounds */
-        signal = proceed(t, PTRACE_SINGLESTEP);
-    while (signal == SIGTRAP && tracee_place(t).pc == pc);
+    int signal = proceed(t, PTRACE_SINGLESTEP);
+    if (signal == SIGTRAP && tracee_place(t).pc == pc) /* a step is one round of a repeated one */
+        signal = proceed_to(t, end_of_string_instruction(t, pc));
     if (signal == SIGTRAP)
         return 0;
 
@@ -112,16 +132,12 @@ uintptr_t tracee_step(const struct tracee *t, uintptr_t pc)
 
 bool tracee_run_to(const struct tracee *t, uintptr_t pc, unsigned nth)
 {
-    uint64_t code = tracee_peek(t, pc);
     for (;;) {
-        request(PTRACE_POKETEXT, t, pc, (code & ~(uint64_t)UINT8_MAX) | BREAKPOINT_OPCODE);
-        int signal = proceed(t, PTRACE_CONT);
+        int signal = proceed_to(t, pc);
         if (!signal)
             return false;
         if (signal != SIGTRAP)
             fail_msg("the victim got signal %d", signal);
-        request(PTRACE_POKETEXT, t, pc, code);
-        request(PTRACE_POKEUSER, t, offsetof(struct user, regs.rip), pc);
         if (--nth == 0)
             return true;
         assert_int_equal(tracee_step(t, pc), 0);

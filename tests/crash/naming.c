@@ -1,0 +1,152 @@
+/* A process killed or stopped at every point of creating a channel, and of removing one. */
+#include "crash/channel/scenario.h"
+
+#include <glob.h>
+#include <stdio.h>
+
+enum {
+    VICTIMS_CAPACITY = 3,
+    RIVALS_CAPACITY = 2,
+};
+
+static const char *name;
+static int *victims_rc; /* shared */
+
+static void sweep_on_new_name(const char *title, const char *detail, child_body *trial)
+{
+    name = unique_name();
+    victims_rc = shared_memory(sizeof *victims_rc);
+    sweep_each_way(title, detail, trial, NULL);
+}
+
+/* Those that start with the name, so that a temporary one counts. */
+static size_t count_files(void)
+{
+    char pattern[SHMQ_NAME_MAX];
+    snprintf(pattern, sizeof pattern, "/dev/shm/*%s*", name);
+    glob_t found = {0};
+    glob(pattern, GLOB_PERIOD, NULL, &found);
+    size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+static void check_it_works(uint64_t capacity)
+{
+    assert_int_equal(count_files(), 1);
+    assert_int_equal(status_of(name)->config->capacity, capacity);
+    shmq_reader *r = open_reader(name);
+    send_words(open_writer(name), "a b");
+    assert_delivers(r, "a b");
+}
+
+static void create(const void *unused)
+{
+    victim_arm();
+    STEPPED(*victims_rc =
+                shmq_create(name, TINY(.capacity = VICTIMS_CAPACITY, .flags = way.flags)));
+}
+
+static void creation_trial(const void *unused)
+{
+    shmq_unlink(name);
+    victim_start(create, NULL);
+    bool returned = victim_strike(way.signal);
+    bool exists = count_files() > 0;
+    assert_true(exists || !returned);
+
+    int64_t began_ns = now_ns();
+    assert_rc(exists ? SHMQ_EEXIST : SHMQ_OK,
+              shmq_create(name, TINY(.capacity = RIVALS_CAPACITY, .flags = way.flags)));
+    check_it_works(exists ? VICTIMS_CAPACITY : RIVALS_CAPACITY);
+    assert_in_range(now_ns() - began_ns, 0, SHMQ_MS(20));
+    if (way.signal == SIGSTOP) {
+        victim_resume();
+        assert_rc(exists ? SHMQ_OK : SHMQ_EEXIST, *victims_rc);
+        check_it_works(exists ? VICTIMS_CAPACITY : RIVALS_CAPACITY);
+    }
+}
+
+static void remove_channel(const void *remove_flags)
+{
+    victim_arm();
+    STEPPED(*victims_rc = shmq_remove(name, *(const unsigned *)remove_flags));
+}
+
+/* A writer that comes along either is refused, or keeps the channel and its message. */
+static void removal_trial(const void *unused)
+{
+    shmq_unlink(name);
+    assert_ok(shmq_create(name, TINY(.flags = way.flags)));
+    victim_start(remove_channel, &(unsigned){0});
+    bool returned = victim_strike(way.signal);
+    assert_true(!returned || count_files() == 0);
+
+    shmq_writer *w;
+    int rc = shmq_writer_open(name, NULL, &w);
+    if (rc == SHMQ_OK)
+        send_words(w, "kept");
+    else if (rc != SHMQ_ENOENT)
+        assert_true(rc == SHMQ_EBUSY && way.signal == SIGSTOP);
+    if (way.signal == SIGSTOP) {
+        victim_resume();
+        assert_rc(rc == SHMQ_OK ? SHMQ_EBUSY : SHMQ_OK, *victims_rc);
+    }
+    if (rc == SHMQ_OK)
+        assert_delivers(open_reader(name), "kept");
+    else
+        assert_int_equal(count_files(), 0);
+}
+
+static bool victim_had_returned;
+
+static void strike(void)
+{
+    victim_had_returned = victim_strike(way.signal);
+}
+
+/* A reader that is asleep in the channel sleeps on only while the channel has its name. */
+static void forced_removal_trial(const void *unused)
+{
+    shmq_unlink(name);
+    shmq_reader *r = open_reader_with(name, READER_OPTIONS(.create = TINY(.flags = way.flags)));
+    victim_start(remove_channel, &(unsigned){SHMQ_REMOVE_FORCE});
+    simtime_during_next_sleep(strike);
+    shmq_msg msg;
+    int rc = shmq_recv(r, &msg, RECOVERY_MAX);
+    if (count_files() > 0)
+        assert_rc(SHMQ_ETIMEDOUT, rc);
+    else if (rc != SHMQ_ENOENT)
+        assert_rc(SHMQ_EFAILED, rc);
+    assert_true(rc == SHMQ_EFAILED || !victim_had_returned);
+    if (way.signal == SIGSTOP) {
+        victim_resume();
+        assert_ok(*victims_rc);
+        assert_rc(SHMQ_EFAILED, shmq_recv(r, &msg, SHMQ_NOWAIT));
+    }
+}
+
+static void create_channel(void **state)
+{
+    sweep_on_new_name(__func__, "a rival creates", creation_trial);
+}
+
+static void remove_unused(void **state)
+{
+    sweep_on_new_name(__func__, "a writer comes", removal_trial);
+}
+
+static void remove_by_force(void **state)
+{
+    sweep_on_new_name(__func__, "a reader is blocked", forced_removal_trial);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(create_channel),
+        TEST(remove_unused),
+        TEST(remove_by_force),
+    };
+    return RUN_SWEEPS(tests);
+}
