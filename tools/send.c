@@ -94,28 +94,14 @@ static int send_arguments(struct sender *sender, char **arguments)
     return status;
 }
 
-/* An empty reservation asks without sending. Where it could cost a drop, a flush must do, which
- * tells only while this writer has messages in the channel. */
-static bool has_failed(shmq_writer *writer)
-{
-    shmq_buffer nothing;
-
-    if (shmq_writer_config(writer)->full_mode != SHMQ_FULL_WAIT)
-        return shmq_flush(writer, SHMQ_NOWAIT) == SHMQ_EFAILED;
-
-    int rc = shmq_reserve(writer, 0, &nothing, SHMQ_NOWAIT);
-    if (rc == SHMQ_OK)
-        shmq_unreserve(writer, &nothing);
-    return rc == SHMQ_EFAILED;
-}
-
 /* Read more input, but do not sit on a silent one after the channel has been aborted. */
 static int await_input(struct sender *sender, struct record_reader *input)
 {
     struct pollfd ready = {.fd = input->fd, .events = POLLIN};
+    uint64_t places;
 
     while (stop_signal() == 0 && poll(&ready, 1, IDLE_CHECK_MS) == 0)
-        if (has_failed(sender->writer))
+        if (shmq_room(sender->writer, &places) == SHMQ_EFAILED)
             return exit_code_for(SHMQ_EFAILED, sender->name);
 
     int error = stop_signal() != 0 ? EINTR : record_fill_blocking(input);

@@ -93,8 +93,10 @@ def test_wait_ends_on_a_signal(run, spawn, name, stat, wait_for):
 
 
 @pytest.mark.parametrize("stop", [["complete", "--abort"], ["rm", "--force"]])
-def test_abort_and_forced_removal_end_idle_participants(run, spawn, name, stat, wait_for, stop):
-    run("shmq-create", name)
+@pytest.mark.parametrize("full", ["wait", "drop-oldest"])
+def test_abort_and_forced_removal_end_idle_participants(
+        run, spawn, name, stat, wait_for, stop, full):
+    run("shmq-create", name, "--full", full)
     children = [spawn("shmq-recv", name), spawn("shmq-send", name)]
     wait_for(lambda: len(stat(name)["participants"]) == 2)
     run("shmq-rm", name, code=1)
