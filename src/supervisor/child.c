@@ -37,6 +37,9 @@ static void note_outcome(struct child *child, const siginfo_t *info)
     if (child->timed_out) {
         snprintf(reason, REASON_BYTES, "timed out after %gs",
                  (double)stage->run->options.job_timeout_ns / NS_PER_S);
+    } else if (child->terminal_signal) {
+        outcome->signal = child->terminal_signal;
+        snprintf(reason, REASON_BYTES, "it tried to use the terminal from the background");
     } else if (child->words && child->words->code != SHMQ_OK) {
         outcome->code = child->words->code;
         snprintf(reason, REASON_BYTES, "%.*s", REASON_BYTES - 1, child->words->reason);
@@ -110,6 +113,16 @@ static void time_out(struct child *child)
         terminate(child);
 }
 
+/* Nobody can bring it to the foreground, so it would stay stopped for ever. */
+static void kill_if_stopped_by_terminal(struct child *child)
+{
+    int signal = process_terminal_signal(&child->process);
+    if (signal) {
+        child->terminal_signal = signal;
+        kill_group(child);
+    }
+}
+
 static void become_idle(struct child *child)
 {
     enter(child, CHILD_IDLE, NEVER);
@@ -118,6 +131,7 @@ static void become_idle(struct child *child)
 
 static void (*const actions[CHILD_STATES][CHILD_EVENTS])(struct child *) = {
     [CHILD_RUNNING][EVENT_EXITED] = sweep_and_reap, [CHILD_RUNNING][EVENT_DEADLINE] = time_out,
+    [CHILD_RUNNING][EVENT_TICK] = kill_if_stopped_by_terminal,
     [CHILD_RUNNING][EVENT_STOP] = terminate,        [CHILD_STOPPING][EVENT_EXITED] = reap,
     [CHILD_STOPPING][EVENT_DEADLINE] = kill_group,  [CHILD_CLEARING][EVENT_DEADLINE] = await_group,
     [CHILD_BACKOFF][EVENT_DEADLINE] = become_idle,  [CHILD_BACKOFF][EVENT_STOP] = become_idle,
@@ -147,6 +161,7 @@ void child_started(struct child *child)
     child->started_ns = child->stage->run->now_ns = clock_now_ns();
     child->kill_ns = NEVER;
     child->timed_out = false;
+    child->terminal_signal = 0;
     enter(child, CHILD_RUNNING, NEVER);
 }
 

@@ -18,6 +18,7 @@ enum child_state {
 enum child_event {
     EVENT_EXITED,
     EVENT_DEADLINE,
+    EVENT_TICK,
     EVENT_STOP, /* see child_terminate() */
     CHILD_EVENTS
 };
@@ -56,6 +57,7 @@ struct child {
     struct process process;
     int64_t started_ns, deadline_ns, kill_ns;
     bool timed_out;
+    int terminal_signal;      /* that stopped it, so that it had to be killed */
     struct outcome outcome;   /* set once the leader has ended */
     uint32_t false_starts;    /* in a row */
     uint64_t progress_mark;   /* what its stage had done when it last ended */

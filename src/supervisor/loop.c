@@ -176,6 +176,8 @@ static void dispatch_child(struct child *child, const struct pollfd *polls)
         child_handle(child, EVENT_EXITED);
     else if (run->now_ns >= child->deadline_ns)
         child_handle(child, EVENT_DEADLINE);
+    else if (run->is_tick)
+        child_handle(child, EVENT_TICK);
 }
 
 static void wait_and_dispatch(struct loop *loop)

@@ -185,6 +185,15 @@ void process_signal_group(const struct process *process, int signal)
     kill(-process->pid, signal);
 }
 
+/* The kernel sends these to the whole group, so the leader stops for any of its members. */
+int process_terminal_signal(const struct process *process)
+{
+    siginfo_t info = {0};
+    if (waitid(P_PID, process->pid, &info, WSTOPPED | WNOHANG) < 0)
+        return 0;
+    return info.si_status == SIGTTIN || info.si_status == SIGTTOU ? info.si_status : 0;
+}
+
 void process_reap(struct process *process, siginfo_t *info)
 {
     if (TEMP_FAILURE_RETRY(waitid(P_PID, process->pid, info, WEXITED)) < 0)

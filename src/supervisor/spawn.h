@@ -42,6 +42,9 @@ pid_t spawn_fork(const struct spawner *spawner, struct process *process);
 
 void process_signal_group(const struct process *process, int signal);
 
+/* SIGTTIN or SIGTTOU if the leader has newly been stopped for using the terminal, or else 0. */
+int process_terminal_signal(const struct process *process);
+
 /* Reap a leader that has ended. */
 void process_reap(struct process *process, siginfo_t *info);
 

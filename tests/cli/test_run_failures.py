@@ -1,6 +1,7 @@
 """How shmq-run retries, gives up and aborts."""
 import contextlib
 import os
+import pty
 import random
 import signal
 import subprocess
@@ -231,6 +232,17 @@ def test_a_timeout_is_named(run):
     done = run("shmq-run", "--job-timeout", "50ms", "--max-deliveries", 1, "--each", "sleep 600",
                input="a\n", code=1)
     assert b"timed out after 0.05s" in done.stderr
+
+
+@pytest.mark.parametrize("kind", ["--each", "--pipe", "--filter", "--worker", "--producer"])
+@pytest.mark.parametrize("use", ["head -n 1", "stty -echo"])
+def test_a_job_that_uses_the_terminal_fails_and_does_not_hang(run, kind, use):
+    ours, theirs = pty.openpty()
+    with open(ours), open(theirs):
+        # A session's leader makes the first terminal that it opens its own.
+        done = run("sh", "-c", ': <"$0"; exec "$@"', os.ttyname(theirs), "shmq-run", "--on-error",
+                   "abort", kind, f"{use} </dev/tty; cat", "--each", "cat", input="a\n", code=1)
+    assert b"tried to use the terminal" in done.stderr
 
 
 def test_abort_reports_the_first_failure_alone(spawn, name):
