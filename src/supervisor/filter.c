@@ -334,11 +334,16 @@ static void refuse_overflow(struct child *child)
     give_back_tasks(child);
 }
 
+/* Even if it has read records, as the first command of a shell pipeline does. */
+static bool is_missing(const struct child *child)
+{
+    return child_not_found(child) && !child->stage->is_proven;
+}
+
 static void note_false_start(struct child *child)
 {
     give_back_tasks(child);
-    if (++child->false_starts >= FALSE_STARTS_MAX ||
-        (child_not_found(child) && !child->stage->is_proven))
+    if (++child->false_starts >= FALSE_STARTS_MAX || is_missing(child))
         run_abort_for_start(child, child->false_starts);
     child_back_off(child);
 }
@@ -349,7 +354,7 @@ static void recover(struct child *child)
     const struct dialogue *dialogue = &child->dialogue;
     bool read_nothing = fd_unread(child->stdin_fd) + child->unwritten == dialogue->given_bytes;
     stage->run->report.restarts++;
-    if (read_nothing && !run_has(stage->run, SHMQ_PIPELINE_ABORT_ON_ERROR)) {
+    if ((read_nothing || is_missing(child)) && !run_has(stage->run, SHMQ_PIPELINE_ABORT_ON_ERROR)) {
         note_false_start(child);
         return;
     }

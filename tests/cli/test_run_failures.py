@@ -190,8 +190,9 @@ def test_a_filter_s_last_exit_status_counts(run):
 
 
 @pytest.mark.parametrize("kind", ["--each", "--pipe", "--filter", "--worker"])
-def test_a_command_that_is_not_found_ends_the_run(spawn, name, kind):
-    child = spawn("sh", "-c", 'yes | shmq-run --name "$@"', "sh", name, kind, "no-such-command")
+@pytest.mark.parametrize("command", ["no-such-command", "head -c 1 | no-such-command"])
+def test_a_command_that_is_not_found_ends_the_run(spawn, name, kind, command):
+    child = spawn("sh", "-c", 'yes | shmq-run --name "$@"', "sh", name, kind, command)
     assert b"cannot start: command not found" in finish(child, 1)[1]
     assert not channels(name)
 
