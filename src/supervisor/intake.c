@@ -10,6 +10,8 @@
 #define BACKLOG_BYTES ((size_t)16 << 20)
 #define BACKLOG_TASKS 1024
 
+#define WATCH_INTERVAL_NS (200 * NS_PER_MS)
+
 void intake_begin(struct stage *stage)
 {
     const shmq_config *config = shmq_reader_config(stage->reader);
@@ -57,19 +59,40 @@ static size_t rated_room(struct stage *stage)
     return room;
 }
 
-static void note_no_message(struct stage *stage, int rc)
+/* NULL if the name is gone, or is by now another channel's. */
+static shmq_status *status_of(const struct stage *stage)
 {
     shmq_status *status;
+    if (shmq_stat(stage->in->name, 0, &status) != SHMQ_OK)
+        return NULL;
+    if (status->identity == shmq_reader_identity(stage->reader))
+        return status;
+    shmq_status_free(status);
+    return NULL;
+}
+
+/* Only the status tells an abort from an end with an error. */
+static void heed_failure(struct stage *stage)
+{
+    struct outcome outcome = outcome_of(SHMQ_EFAILED, "%s", shmq_last_error());
+    shmq_status *status = status_of(stage);
+    if (status)
+        run_heed_channel(stage, status);
+    else
+        run_abort_for(stage->run, &(struct incident){.outcome = &outcome});
+    shmq_status_free(status);
+}
+
+static void note_no_message(struct stage *stage, int rc)
+{
     if (rc == SHMQ_ETIMEDOUT) {
         stage->supply = SUPPLY_DRY;
         return;
     }
-    if (rc == SHMQ_EFAILED && shmq_stat(stage->in->name, 0, &status) == SHMQ_OK) {
-        run_heed_channel(stage, status);
-        shmq_status_free(status);
-    } else if (rc != SHMQ_ECLOSED) {
+    if (rc == SHMQ_EFAILED)
+        heed_failure(stage);
+    else if (rc != SHMQ_ECLOSED)
         run_abort_for_call(stage->run, rc);
-    }
     stage->supply = stage->held > 0 ? SUPPLY_ENDING : SUPPLY_ENDED;
 }
 
@@ -145,10 +168,10 @@ struct task *intake_next(struct stage *stage, size_t max)
 /* Whether a channel that gives this reader nothing is waiting for the reader's leases. */
 static bool channel_waits(const struct stage *stage)
 {
-    shmq_status *status;
     if (stage->reader_fd < 0)
         return stage->in->is_congested;
-    if (!stage->run->is_tick || shmq_stat(stage->in->name, 0, &status) != SHMQ_OK)
+    shmq_status *status = stage->run->is_tick ? status_of(stage) : NULL;
+    if (!status)
         return false;
     bool waits = status->queued > status->delayed && status->oldest_queued_ns > NS_PER_S;
     for (size_t i = 0; i < status->participant_count; i++)
@@ -183,4 +206,16 @@ void intake_keep_leases(struct stage *stage)
         stage->renew_ns = clock_after(run->now_ns, lease_ns / 3);
     }
     run_wake_at(run, stage->renew_ns);
+}
+
+void intake_watch(struct stage *stage)
+{
+    if (stage->run->now_ns < stage->watch_ns || stage->supply == SUPPLY_DRY)
+        return;
+    int64_t began_ns = clock_now_ns();
+    shmq_status *status = status_of(stage);
+    if (status && status->aborted)
+        run_heed_channel(stage, status);
+    shmq_status_free(status);
+    stage_watch_again(stage, began_ns, WATCH_INTERVAL_NS);
 }

@@ -61,6 +61,7 @@ static void pump_fed_stage(struct stage *stage)
     intake_keep_leases(stage);
     outlet_pump(stage);
     stage->type->pump(stage);
+    intake_watch(stage);
     stage->is_finished = stage->supply == SUPPLY_ENDED && !stage->gathering &&
                          stage->backlog_count == 0 &&
                          !has_live_child(stage->children, stage->plan.workers);

@@ -73,7 +73,8 @@ struct stage {
     struct wire *in, *out;
     struct child *children; /* plan.workers of them */
     bool is_finished;
-    bool is_proven; /* its command has been seen to run */
+    bool is_proven;   /* its command has been seen to run */
+    int64_t watch_ns; /* when its channel's status is next looked at */
 
     /* intake.c */
     shmq_format format;
@@ -112,7 +113,7 @@ struct stage {
     bool has_warned;
 
     /* worker.c */
-    int64_t watch_ns, unblocked_ns;
+    int64_t unblocked_ns;
     bool has_seen_dead;
 };
 
@@ -209,6 +210,13 @@ static inline struct stage *stage_source(const struct stage *stage)
     return from && !from->type->is_direct ? from : NULL;
 }
 
+/* After a look that began then. One at a huge channel takes long, so it is done more rarely. */
+static inline void stage_watch_again(struct stage *stage, int64_t began_ns, int64_t interval_ns)
+{
+    int64_t cost_ns = clock_now_ns() - began_ns;
+    stage->watch_ns = began_ns + MAX(interval_ns, 10 * cost_ns);
+}
+
 /* ---- wiring.c ---- */
 
 /* Lay out the stages and open the channels. Call wiring_close() whatever this returns. */
@@ -299,6 +307,9 @@ bool intake_is_stalled(const struct stage *stage);
 bool intake_backlog_is_full(const struct stage *stage);
 
 void intake_keep_leases(struct stage *stage);
+
+/* Notice an abort of the channel, even while the stage is too busy to receive. */
+void intake_watch(struct stage *stage);
 
 /* ---- rate.c ---- */
 

@@ -191,10 +191,10 @@ static void watch(struct stage *stage)
         time_out_holders(stage, status);
     shmq_status_free(status);
 
-    /* A look at a huge channel takes long, so it is done more rarely. */
-    bool hurry = has_dead && !run_has(run, SHMQ_PIPELINE_ABORT_ON_ERROR);
-    int64_t cost_ns = clock_now_ns() - began_ns;
-    stage->watch_ns = began_ns + (hurry ? NS_PER_MS : MAX(WATCH_INTERVAL_NS, 10 * cost_ns));
+    if (has_dead && !run_has(run, SHMQ_PIPELINE_ABORT_ON_ERROR))
+        stage->watch_ns = began_ns + NS_PER_MS;
+    else
+        stage_watch_again(stage, began_ns, WATCH_INTERVAL_NS);
 }
 
 static bool all_retired(const struct stage *stage)

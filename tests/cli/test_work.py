@@ -88,6 +88,21 @@ def test_another_takes_over_from_one_that_is_ended(held_work, run, wait_for, nam
     assert numbers(run("shmq-work", name, "--each", "cat").stdout) == [1, 2, 3, 4, 5]
 
 
+def test_an_abort_of_the_channel_stops_the_running_jobs(held_work, run, name):
+    child = held_work()
+    run("shmq-complete", name, "--abort", "--error", "wrong batch")
+    assert b"aborted: wrong batch" in finish(child, 1)[1]
+    assert not session(child)
+
+
+def test_a_channel_that_was_replaced_has_not_ended_cleanly(held_work, run, name, tmp_path):
+    child = held_work()
+    run("shmq-rm", "--force", name)
+    run("shmq-create", name)
+    (tmp_path / "go").touch()
+    assert b"removed" in finish(child, 1)[1]
+
+
 def test_leases_are_renewed_while_jobs_run(held_work, stat, name):
     held_work("--lease", "1s")
     time.sleep(1.5)
