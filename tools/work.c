@@ -37,6 +37,9 @@ static int work(const struct operands *operands)
 {
     if (stages_given() != 1)
         return usage_error("give one stage: --each, --pipe, --filter or --worker");
+    if (option_given("worker") && option_given("failed"))
+        return usage_error("a --worker's failures stay in the channel, and cannot go to --failed: "
+                           "\"shmq-drain --purge-dead --print\" saves them");
     options.input_channel = operands->values[0];
     int status = find_channels();
     return status == EXIT_SUCCESS ? run_stages(&options) : status;

@@ -109,7 +109,7 @@ typedef struct shmq_pipeline_report {
     uint64_t inputs;   /* admitted */
     uint64_t expected; /* all there will be, estimated while a file is being read; 0 if unknown */
     uint64_t done;     /* inputs whose results are out, or that a worker or callback has acked */
-    uint64_t failed;   /* given to on_failed_input */
+    uint64_t failed;   /* given to on_failed_input, or left by a worker in input_channel */
     uint64_t skipped;  /* found in the job log */
     uint64_t restarts; /* of workers, callbacks and filters that ended too soon */
     /* While running, inputs that are not yet done. Afterwards, the messages that the pipeline's own
@@ -158,7 +158,9 @@ typedef struct shmq_pipeline_options {
     int output_fd;
     /* Existing channels, which are neither completed nor removed. input_channel keeps its own
      * max_deliveries, and the first stage's failures as dead letters. A run that reaches the end of
-     * its input counts as one of output_channel's writers having finished. */
+     * its input counts as one of output_channel's writers having finished. An input is acked once
+     * the first stage has passed its results on, and an abort discards those that are still in the
+     * pipeline's own channels. A worker or callback that reads input_channel can have no rate. */
     const char *input_channel;
     const char *output_channel;
 

@@ -117,6 +117,10 @@ int shmq_pipeline_add_stage(shmq_pipeline *pipeline, const shmq_stage *stage)
     if (is_direct(&known) && pipeline->options.joblog)
         return refuse(
             "a job log cannot follow inputs through a worker, which sends its own results");
+    /* It would take a relay, whose channel keeps neither unfinished messages nor dead letters. */
+    if (is_direct(&known) && pipeline->stages.size == 0 && pipeline->options.input_channel &&
+        pipeline->options.rate > 0)
+        return refuse("a rate cannot be kept for a worker that reads an existing channel itself");
     return append_stage(pipeline, &pipeline->stages, &known);
 }
 

@@ -115,6 +115,7 @@ struct stage {
     /* worker.c */
     int64_t unblocked_ns;
     bool has_seen_dead;
+    uint64_t acked_before, dead_seen; /* in a channel that is not the run's own */
 };
 
 struct feeder {

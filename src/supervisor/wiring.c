@@ -158,11 +158,15 @@ static int open_ends(struct stage *stage)
     return rc;
 }
 
-/* Only to know at once that the channel is there, and to count as one of its writers at the end. */
+/* To know at once that the channels are there, and to count as one of the writers at the end. */
 static int check_given_ends(struct stage *stage)
 {
     shmq_status *status = NULL;
     int rc = stage->in->is_own ? SHMQ_OK : shmq_stat(stage->in->name, 0, &status);
+    if (status) {
+        stage->acked_before = status->acked;
+        stage->dead_seen = status->dead;
+    }
     shmq_status_free(status);
     if (rc == SHMQ_OK && !stage->out->is_own && stage->plan.kind == SHMQ_STAGE_CALLBACK)
         rc = open_sender(stage->out, &stage->sender);

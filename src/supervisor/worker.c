@@ -153,6 +153,18 @@ static void time_out_holders(struct stage *stage, const shmq_status *status)
     }
 }
 
+/* An existing channel does not say which reader did what, so its other readers' work counts too. */
+static void count_work(struct stage *stage, const shmq_status *status)
+{
+    shmq_pipeline_report *report = &stage->run->report;
+    report->done = status->acked - MIN(stage->acked_before, status->acked);
+    if (stage->in->is_own)
+        return;
+    report->failed += status->dead - MIN(stage->dead_seen, status->dead);
+    report->inputs = report->done + report->failed + status->leased;
+    stage->dead_seen = status->dead;
+}
+
 /* Look at the stage's channel, and act on it. Returns NULL if the run is aborting. */
 static shmq_status *inspect(struct stage *stage)
 {
@@ -168,7 +180,7 @@ static shmq_status *inspect(struct stage *stage)
     if (source)
         lineage_sweep_handed(source, status);
     if (stage == run->first)
-        run->report.done = status->acked;
+        count_work(stage, status);
     if (!run->is_aborting)
         return status;
     shmq_status_free(status);
@@ -263,13 +275,13 @@ static void restart(struct child *child, const shmq_status *status)
     child->false_starts += !child->timed_out;
 
     uint32_t crashes_allowed = status->config->max_deliveries ?: FALSE_STARTS_MAX;
-    if ((child_not_found(child) && status->acked + status->leased == 0) ||
+    if ((child_not_found(child) && status->acked + status->leased == stage->acked_before) ||
         child->false_starts >= FALSE_STARTS_MAX + crashes_allowed) {
         run_abort_for_start(child, child->false_starts);
         return;
     }
-    if (child->outcome.exit_status > 0 && stage->in->is_own && run->options.max_deliveries > 0)
-        give_up_on_released(child, run->options.max_deliveries);
+    if (child->outcome.exit_status > 0 && status->config->max_deliveries > 0)
+        give_up_on_released(child, status->config->max_deliveries);
     if (child->outcome.exit_status != 0)
         run_warn(child, "%s; restarting it", child->outcome.reason);
     run->report.restarts++;

@@ -126,6 +126,32 @@ def test_a_poison_message_becomes_a_dead_letter(run, stat, name, kind):
     assert b"exit status 6" in run("shmq-stat", name, "--messages").stdout
 
 
+@pytest.mark.parametrize("worker", ['shmq-recv "$SHMQ_IN" >/dev/full', None],
+                         ids=["handed back", "killed"])
+def test_a_worker_s_poison_message_becomes_a_dead_letter(run, stat, name, worker):
+    holder = os.path.join(os.environ["SHMQ_BIN"], "tests/holder")
+    killed = f'sleep 600 | {holder} "$SHMQ_IN" lease 1 | (read ready && kill -9 0)'
+    run("shmq-send", name, "--create", "--max-deliveries", 2, "--complete", "a")
+    done = run("shmq-work", name, "-j", 1, "--worker", worker or killed, code=1)
+    assert b"1 message failed" in done.stderr
+    assert counts(stat(name)) == {"dead": 1}
+
+
+def test_a_worker_is_not_credited_with_earlier_work(run, dead_letter, name):
+    run("shmq-create", name)
+    dead_letter(name, b"old")
+    run("shmq-send", name, "--complete", input=seq(5))
+    run("shmq-recv", name, "--count", 3)
+    assert b"2 done, 0 failed" in run("shmq-work", name, "--progress", "--worker", SHOUT).stderr
+
+
+@pytest.mark.parametrize("option", [("--rate", "9/s"), ("--failed", "failed")])
+def test_what_cannot_be_done_for_a_worker_is_refused(run, stat, name, option):
+    run("shmq-send", name, "--create", "a")
+    run("shmq-work", name, *option, "--worker", SHOUT, code=2)
+    assert counts(stat(name)) == {"queued": 1}
+
+
 @pytest.mark.parametrize("kind", ["--each", "--pipe", "--filter", "--worker"])
 def test_a_mistyped_command_costs_no_message(run, stat, name, kind):
     run("shmq-send", name, "--create", "--max-deliveries", 1, input=seq(3))
