@@ -41,7 +41,7 @@ shmq_add_verb(drain drain.c)
 shmq_add_verb(rm rm.c)
 shmq_add_verb(topic topic/publish.c topic/topic.c)
 shmq_add_verb(limit limit.c)
-shmq_add_verb(run run.c narration.c stages.c)
+shmq_add_verb(run run.c failed.c narration.c stages.c)
 shmq_add_verb(work work.c)
 
 add_subdirectory(bridge)

@@ -1,14 +1,11 @@
 /* What shmq-run and shmq-work say while a pipeline runs: failures, failed inputs and progress. */
 #include "narration.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -127,32 +124,22 @@ static void on_warning(void *context, const char *text)
     report("%s", text);
 }
 
-/* Put off for as long as can be, since the file may be what this run's input is coming from. */
-static int empty_failed_file(struct narration *narration)
-{
-    if (narration->failed_path == NULL || narration->failed_is_fresh)
-        return 0;
-    narration->failed_is_fresh = true;
-    /* It fails so for a pipe or a device, which have nothing to empty. */
-    return ftruncate(narration->failed.fd, 0) == 0 || errno == EINVAL ? 0 : errno;
-}
-
 static int on_failed_input(void *context, const void *data, size_t size)
 {
     struct narration *narration = context;
-    int error = empty_failed_file(narration);
 
     clear_line(narration);
-    if (narration->failed_path == NULL && narration->on_terminal) {
+    if (narration->failed.path == NULL && narration->on_terminal) {
         char *safe = escaped(data, size);
         fprintf(stderr, "%s\n", safe);
         free(safe);
         return 0;
     }
-    if (error == 0 && (error = record_put(&narration->failed, data, size)) == 0)
-        error = record_flush(&narration->failed);
-    if (error != 0 && narration->failed_path != NULL)
-        report("cannot write \"%s\": %s", narration->failed_path, strerror(error));
+
+    int error = failed_put(&narration->failed, data, size);
+    narration->failed_is_short = error != 0;
+    if (error != 0 && narration->failed.path != NULL)
+        report("cannot write \"%s\": %s", narration->failed.path, strerror(error));
     return error;
 }
 
@@ -162,55 +149,36 @@ void narration_attach(struct narration *narration, shmq_pipeline_options *option
 {
     narration->options = options;
     narration->on_terminal = isatty(STDERR_FILENO);
-    narration->failed = (struct record_writer){.fd = STDERR_FILENO, .format = chosen_format()};
+    narration->failed.writer = (struct record_writer){.fd = STDERR_FILENO, .format = chosen_format()};
     narration->results = (struct record_writer){.fd = STDOUT_FILENO, .format = chosen_format()};
     options->context = narration;
     options->on_failure = on_failure;
     options->on_warning = on_warning;
     options->on_progress = on_progress;
     /* An existing channel keeps its failures, as dead letters. */
-    if (narration->failed_path != NULL || options->input_channel == NULL)
+    if (narration->failed.path != NULL || options->input_channel == NULL)
         options->on_failed_input = on_failed_input;
     if (narration->shows_progress && narration->on_terminal && isatty(STDOUT_FILENO))
         options->on_result = on_result;
 }
 
-static bool is_same_file(const struct stat *file, int fd)
-{
-    struct stat other;
-
-    return S_ISREG(file->st_mode) && fstat(fd, &other) == 0 && file->st_dev == other.st_dev &&
-           file->st_ino == other.st_ino;
-}
-
 int narration_begin(struct narration *narration)
 {
-    const char *path = narration->failed_path;
-    struct stat file;
+    const char *joblog = narration->options->joblog;
 
     narration->began_ns = narration->shown_ns = now_ns();
-    if (path == NULL)
-        return EXIT_SUCCESS;
-    narration->failed.fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
-    if (narration->failed.fd < 0 || fstat(narration->failed.fd, &file) != 0) {
-        report("cannot write \"%s\": %s", path, strerror(errno));
-        return EXIT_FAILURE;
-    }
-    if (is_same_file(&file, STDIN_FILENO))
-        return usage_error("--failed \"%s\" would overwrite the input", path);
-    /* As with --failed /dev/stderr: what else is written there has to stay. */
-    narration->failed_is_fresh =
-        is_same_file(&file, STDOUT_FILENO) || is_same_file(&file, STDERR_FILENO);
-    return EXIT_SUCCESS;
+    if (is_open_as(joblog, STDOUT_FILENO) || is_open_as(joblog, STDERR_FILENO))
+        return usage_error("--joblog \"%s\" would be overwritten by the output", joblog);
+    return failed_open(&narration->failed, joblog);
 }
 
 static void summarise_failed(const struct narration *narration, uint64_t count)
 {
     const char *channel = narration->options->input_channel;
 
-    if (narration->failed_path != NULL)
+    if (narration->failed.path != NULL)
         report("%" PRIu64 " input%s failed: see \"%s\"", count, plural(count),
-               narration->failed_path);
+               narration->failed.path);
     else if (channel != NULL)
         report("%" PRIu64 " message%s failed: see \"shmq-stat %s --messages\"", count,
                plural(count), channel);
@@ -222,19 +190,21 @@ void narration_end(struct narration *narration, int rc, const shmq_pipeline_repo
 {
     bool ran = rc == SHMQ_OK || rc == SHMQ_EFAILED || rc == SHMQ_ECANCELED;
     uint64_t finished = outcome->done + outcome->failed + outcome->skipped;
+    /* After any other ending, what it holds may be inputs that were fed back and are not done. */
+    int error = rc == SHMQ_OK ? failed_empty(&narration->failed) : 0;
 
     clear_line(narration);
-    if (ran && empty_failed_file(narration) != 0)
-        report("cannot empty \"%s\": %s", narration->failed_path, strerror(errno));
+    if (error != 0)
+        report("cannot empty \"%s\": %s", narration->failed.path, strerror(error));
     if (ran && narration->shows_progress)
         show_progress(narration, outcome, true);
     if (outcome->failure != NULL)
         on_failure(narration, outcome->failure);
-    if (ran && outcome->failed > 0 && !(narration->options->flags & SHMQ_PIPELINE_ABORT_ON_ERROR))
+    if (ran && outcome->failed > 0 && !narration->failed_is_short && !(narration->options->flags & SHMQ_PIPELINE_ABORT_ON_ERROR))
         summarise_failed(narration, outcome->failed);
     if (rc == SHMQ_ECANCELED && outcome->inputs > finished && !narration->options->input_channel)
         report("aborted with %" PRIu64 " admitted input%s unfinished", outcome->inputs - finished,
                plural(outcome->inputs - finished));
-    record_writer_free(&narration->failed);
+    record_writer_free(&narration->failed.writer);
     record_writer_free(&narration->results);
 }

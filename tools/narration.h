@@ -4,17 +4,17 @@
 
 #include <shmq/pipeline.h>
 
-#include "common/records.h"
+#include "failed.h"
 
 /* Set the first three fields and zero the rest. */
 struct narration {
     const shmq_stage *stages;
-    const char *failed_path; /* NULL: stderr */
+    struct failed_file failed; /* only its path; NULL: stderr */
     bool shows_progress;
 
     const shmq_pipeline_options *options;
-    struct record_writer failed, results;
-    bool failed_is_fresh; /* what an earlier run left in the file is gone */
+    struct record_writer results;
+    bool failed_is_short; /* an input could not be saved */
     bool on_terminal;     /* stderr is one */
     bool line_is_shown;
     bool told_of_stop;

@@ -270,7 +270,7 @@ static void complete_options(shmq_pipeline_options *options)
 int run_stages(shmq_pipeline_options *options)
 {
     struct narration narration = {
-        .stages = stages.stages, .failed_path = failed_path, .shows_progress = progress};
+        .stages = stages.stages, .failed.path = failed_path, .shows_progress = progress};
     shmq_pipeline_report outcome = SHMQ_PIPELINE_REPORT_INIT;
     shmq_pipeline *pipeline = NULL;
     int status = check_stages();

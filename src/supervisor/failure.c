@@ -138,10 +138,11 @@ void run_note_failed_input(struct run *run, struct span input)
 {
     const shmq_pipeline_options *options = &run->options;
     run->report.failed++;
-    int rc = options->on_failed_input
-                 ? options->on_failed_input(options->context, input.data, input.size)
-                 : 0;
+    if (!options->on_failed_input || run->cannot_save_inputs)
+        return;
+    int rc = options->on_failed_input(options->context, input.data, input.size);
     if (rc != 0) {
+        run->cannot_save_inputs = true;
         struct outcome outcome = outcome_of(rc, "a failed input could not be saved");
         run_abort_for(run, &(struct incident){.outcome = &outcome});
     }

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MAGIC  "shmq-joblog "
@@ -37,6 +38,11 @@ static void hash(struct span input, uint8_t digest[SHA256_DIGEST_LENGTH])
     SHA256Init(&state);
     SHA256Update(&state, (const uint8_t *)input.data, input.size);
     SHA256Final(digest, &state);
+}
+
+static bool is_blank(struct span line)
+{
+    return line.size == 0 || (line.size == 1 && line.data[0] == '\r');
 }
 
 /* What follows the digest and a space is for later releases. */
@@ -82,7 +88,7 @@ static int load(struct joblog *log, struct stream *stream, off_t *whole)
                 return error_from_errno("reading it failed");
             continue;
         }
-        if (number > 1 && line.size > 0) {
+        if (number > 1 && !is_blank(line)) {
             if (!parse_entry(line, &entry))
                 return error_set(SHMQ_ECORRUPT, "line %zu is not an entry", number);
             if (!bytes_append(&log->earlier, &entry, sizeof entry))
@@ -113,6 +119,9 @@ static int check_header(int fd)
 
 static int start_log(struct joblog *log, bool resume)
 {
+    struct stat file;
+    if (fstat(log->fd, &file) == 0 && !S_ISREG(file.st_mode))
+        return error_set(SHMQ_EINVAL, "it is not a regular file");
     if (flock(log->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return error_set(SHMQ_EBUSY, "another run is using it");
     off_t whole = 0;
@@ -168,7 +177,10 @@ bool joblog_flush(struct joblog *log)
 {
     size_t size = log->unwritten.size;
     log->unwritten.size = 0;
-    return fd_write_all(log->fd, log->unwritten.data, size);
+    if (fd_write_all(log->fd, log->unwritten.data, size))
+        return true;
+    fd_close(&log->fd); /* a line may be torn, and only the last is allowed to be */
+    return false;
 }
 
 void joblog_close(struct joblog *log)

@@ -160,7 +160,7 @@ def test_an_input_is_logged_only_once_its_results_are_written(run, tmp_path):
     (HEADER + entry("a") + b"\0" * 100, "b"),
     (HEADER[:5], "ab"),
     (HEADER + entry("a")[:-1] + b" a field of a later release\n", "b"),
-    ((HEADER + entry("b")).replace(b"\n", b"\r\n"), "a"),
+    ((HEADER + entry("b") + b"\n").replace(b"\n", b"\r\n"), "a"),
 ])
 def test_a_torn_or_extended_job_log_is_read(run, tmp_path, log, todo):
     (tmp_path / "log").write_bytes(log)
@@ -182,3 +182,12 @@ def test_a_file_that_is_not_a_job_log_is_left_alone(run, tmp_path, log, complain
 def test_two_runs_cannot_share_a_job_log(held_run, run):
     held_run("--joblog", "log")
     assert b"another run" in run(*RESUME, "--each", "cat", code=1).stderr
+
+
+@pytest.mark.parametrize("rest, complaint", [
+    ("log --failed log", b"overwrite the job log"),
+    ("log >log", b"overwritten by the output"),
+    ("/dev/full", b"not a regular file"),
+])
+def test_a_job_log_needs_a_file_of_its_own(run, rest, complaint):
+    assert complaint in run("sh", "-c", f"shmq-run --each cat --joblog {rest}", code=2).stderr

@@ -139,6 +139,37 @@ def test_failed_inputs_can_be_fed_back(run, tmp_path):
     assert (again.stdout, read(tmp_path / "failed")) == (data, b"")
 
 
+def test_a_failure_does_not_cut_short_the_file_that_is_fed_back(run, tmp_path):
+    data = seq(300000)
+    (tmp_path / "failed").write_bytes(b"a\0b\n" + data)
+    (tmp_path / "failed").chmod(0o640)
+    (tmp_path / "link").symlink_to("failed")
+    done = run("sh", "-c", 'cat link | shmq-run --failed link "$@"', "sh", "-k", "--max-size", 9,
+               "--filter", "sed s/a/far-too-long/", "--filter", "cat", code=1)
+    assert (done.stdout == data, read(tmp_path / "failed")) == (True, b"a\0b\n")
+    assert (tmp_path / "failed").stat().st_mode & 0o777 == 0o640
+    assert sorted(os.listdir(tmp_path)) == ["failed", "link"]
+
+
+def test_a_mistyped_command_leaves_the_failed_inputs(run, tmp_path):
+    (tmp_path / "failed").write_bytes(b"a\n")
+    run("shmq-run", "--failed", "failed", "--each", "no-such-command", input="a\n", code=1)
+    assert read(tmp_path / "failed") == b"a\n"
+
+
+def test_failed_inputs_may_share_stderr_s_file(run, tmp_path):
+    with open("errors", "w") as errors:
+        run("shmq-run", "--failed", "/dev/stderr", "--max-deliveries", 1, "--each", "false",
+            input=seq(9), stderr=errors, code=1)
+    assert set(seq(9).split()) < set(read(tmp_path / "errors").splitlines())
+
+
+def test_a_full_disk_under_the_failed_inputs_is_reported_once(run):
+    done = run("shmq-run", "--failed", "/dev/full", "--on-error", "abort", "--pipe", "false",
+               input=seq(99), code=1)
+    assert done.stderr.count(b"No space left") == 1
+
+
 @pytest.mark.parametrize("bad", [b"a\0b", b"x" * 200000], ids=["nul", "long"])
 def test_what_cannot_be_an_argument_fails_alone(run, tmp_path, bad):
     data = b"1\n" + bad + b"\n2\n"
