@@ -4,6 +4,7 @@
 #include <bsd/stdlib.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
@@ -160,12 +161,17 @@ static void on_signal(int number)
     bool drains = (number == SIGINT || number == SIGTERM) && number == first_signal &&
                   now_ns - first_ns < ECHO_NS;
     shmq_cancel_fire(drains ? stop : cancel);
+    /* The supervisor cannot see the tokens, or the end of the grace, from a write that blocks. */
+    if (drains)
+        alarm((unsigned)MIN(grace_ns / SHMQ_MS(1000) + 1, INT_MAX));
+    else
+        stop_for_signal(number);
     errno = saved_errno;
 }
 
 static int catch_signals(void)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU};
     shmq_cancel *earlier = catch_stop_signals();
     struct sigaction action = {.sa_handler = on_signal}, before;
     int rc = shmq_cancel_create(&earlier, 1, &stop);
@@ -176,6 +182,7 @@ static int catch_signals(void)
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers && rc == SHMQ_OK; i++)
         if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(numbers[i], &action, NULL);
+    sigaction(SIGALRM, &action, NULL);
     signal(SIGCHLD, SIG_DFL);
     return rc;
 }

@@ -54,12 +54,23 @@ def test_a_second_signal_aborts(held_run, name):
     assert not session(child) and not channels(name)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
 def test_jobs_that_ignore_sigterm_are_killed_after_the_grace(held_run, name, number):
     child = held_run("--grace", "100ms", prelude="trap '' TERM")
     child.send_signal(number)
     assert child.wait(60) == 128 + number
     assert not session(child) and not channels(name)
+
+
+@pytest.mark.parametrize("number, grace", [(signal.SIGHUP, "10m"), (signal.SIGTERM, "0")])
+def test_a_stderr_that_nobody_reads_does_not_hold_off_an_abort(spawn, name, number, grace):
+    child = spawn("shmq-run", "--name", name, "--grace", grace, "--each", "cat", bufsize=0)
+    feed(child, b"x" * 900000 + b"\n")
+    while b"xxxx" * 100 not in child.stderr.read(4096):
+        pass
+    child.send_signal(number)
+    assert child.wait(60) == 128 + number
+    assert not channels(name)
 
 
 def test_a_signal_stops_the_producers_and_drains_the_workers(spawn):

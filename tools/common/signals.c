@@ -18,7 +18,7 @@ static shmq_cancel *token;
 static timer_t interrupter;
 static volatile sig_atomic_t first_signal;
 
-static void on_stop(int number)
+void stop_for_signal(int number)
 {
     static const struct itimerspec often = {{0, SHMQ_MS(50)}, {0, SHMQ_MS(50)}};
     int saved_errno = errno;
@@ -59,10 +59,10 @@ shmq_cancel *catch_stop_signals(void)
     handle(SIGRTMIN, do_nothing);
     handle(SIGPIPE, do_nothing);
     handle(SIGXFSZ, do_nothing);
-    handle(SIGINT, on_stop);
-    handle(SIGTERM, on_stop);
+    handle(SIGINT, stop_for_signal);
+    handle(SIGTERM, stop_for_signal);
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        handle(SIGHUP, on_stop);
+        handle(SIGHUP, stop_for_signal);
     return token;
 }
 

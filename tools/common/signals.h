@@ -11,6 +11,9 @@
  */
 shmq_cancel *catch_stop_signals(void);
 
+/* What those signals do, for a handler that has taken their place. */
+void stop_for_signal(int number);
+
 /* The first such signal to have come, or 0. */
 int stop_signal(void);
 
