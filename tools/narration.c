@@ -102,6 +102,8 @@ static const char *advice_for(const struct narration *narration, const shmq_fail
         return "--stdin-only passes a message on stdin alone";
     if (failure->code == SHMQ_EINVAL && kind == SHMQ_STAGE_FILTER)
         return "--format len32 carries any bytes";
+    if (failure->exit_status == 0 && failure->stage > 0 && kind == SHMQ_STAGE_WORKER)
+        return "a --worker opens $SHMQ_IN itself; for a command that reads stdin, use --filter";
     if (failure->exit_status == 1 && kind == SHMQ_STAGE_PIPE)
         return "if that status only means \"nothing found\", as for grep, add --ok-exit 0,1";
     return NULL;

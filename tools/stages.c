@@ -5,10 +5,13 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <paths.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -197,6 +200,28 @@ static bool has_stage(shmq_stage_kind kind)
     return false;
 }
 
+/* The shell says what is wrong. It gets the text on stdin, since some run -c's in spite of -n. */
+static bool has_bad_syntax(const char *command)
+{
+    FILE *shell = popen("exec " _PATH_BSHELL " -n", "we"); /* NOLINT(cert-env33-c): a fixed text */
+
+    if (shell == NULL)
+        return false;
+    fputs(command, shell);
+
+    int status = pclose(shell);
+    return status > 0 && WIFEXITED(status) && WEXITSTATUS(status) <= 2;
+}
+
+/* Or else every input would be tried, and blamed. */
+static int check_syntax(const struct stage_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (has_bad_syntax(list->stages[i].command))
+            return usage_error("the shell cannot parse: %s", list->stages[i].command);
+    return EXIT_SUCCESS;
+}
+
 static int check_stages(void)
 {
     if (stages.count == 0)
@@ -284,6 +309,10 @@ int run_stages(shmq_pipeline_options *options)
 
     if (status == EXIT_SUCCESS)
         status = exit_code_for(catch_signals(), NULL);
+    if (status == EXIT_SUCCESS)
+        status = check_syntax(&producers);
+    if (status == EXIT_SUCCESS)
+        status = check_syntax(&stages);
     if (status != EXIT_SUCCESS)
         return status;
     complete_options(options);

@@ -239,6 +239,7 @@ def test_one_input_that_is_not_found_does_not_end_the_run(run, tmp_path):
 def test_a_crash_loop_ends_the_run(run, stage):
     done = run("shmq-run", "--max-deliveries", 1, *stage, input=seq(5), code=1)
     assert b"times in a row with no work done" in done.stderr
+    assert (b"use --filter" in done.stderr) == (stage[1] == "true")
 
 
 @pytest.mark.parametrize("stage", [("--filter", "cat"), ("--worker", SHOUT)])

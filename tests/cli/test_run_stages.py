@@ -38,6 +38,8 @@ def test_empty_input_ends_at_once(run, stage):
     (["-j", "0", "--each", "cat"], b"--jobs"),
     ([], b"no stage"),
     (["--each", ""], b"empty"),
+    (["--each", "cat", "--pipe", 'echo "$1'], b"cannot parse"),
+    (["--producer", "if", "--each", "cat"], b"cannot parse"),
     (["--keep-order", "--worker", "cat"], b"order"),
     (["--joblog", "log", "--worker", "cat"], b"job log"),
     (["--resume", "--each", "cat"], b"job log"),
