@@ -56,9 +56,12 @@ static void show_progress(struct narration *narration, const shmq_pipeline_repor
 
     format_progress(line, sizeof line, narration, counts);
     if (narration->on_terminal && !is_last) {
-        /* A line that wrapped could not be drawn over. */
+        /* It fills the row, so that what jobs print starts on the next and is not run into it. */
         ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-        fprintf(stderr, "\r%.*s\033[K", window.ws_col > 0 ? window.ws_col - 1 : 79, line);
+        if (window.ws_col > 0)
+            fprintf(stderr, "\r%-*.*s", window.ws_col, window.ws_col, line);
+        else
+            fprintf(stderr, "\r%.79s\033[K", line);
         narration->line_is_shown = true;
     } else if (is_last || now_ns() - narration->shown_ns >= LOG_INTERVAL_NS) {
         report("%s", line);

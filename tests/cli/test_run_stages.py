@@ -3,6 +3,7 @@ import gzip
 import os
 import pty
 import socket
+import termios
 import time
 
 import pytest
@@ -168,6 +169,18 @@ def test_stdin_and_stdout_may_be_a_terminal(spawn):
             seen += terminal.read(4096)
         terminal.write(b"\x04")
         assert child.wait(60) == 0
+
+
+@pytest.mark.parametrize("columns", [20, 70])
+def test_progress_fills_one_row_so_that_a_job_s_words_start_the_next(spawn, name, columns):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, columns))
+    spawn("shmq-run", "--name", name, "--progress", "--each", "cat", stderr=theirs)
+    with open(ours, "rb", buffering=0) as terminal, open(theirs):
+        seen = b""
+        while seen.count(b"\r") < 2:
+            seen += terminal.read(4096)
+    assert seen.split(b"\r")[1] == b"0 done, 0 failed, 0 in flight, 0.0/s".ljust(columns)[:columns]
 
 
 def test_stdout_may_be_a_socket(spawn):
