@@ -154,7 +154,8 @@ void narration_attach(struct narration *narration, shmq_pipeline_options *option
 {
     narration->options = options;
     narration->on_terminal = isatty(STDERR_FILENO);
-    narration->failed.writer = (struct record_writer){.fd = STDERR_FILENO, .format = chosen_format()};
+    narration->failed.writer =
+        (struct record_writer){.fd = STDERR_FILENO, .format = chosen_format()};
     narration->results = (struct record_writer){.fd = STDOUT_FILENO, .format = chosen_format()};
     options->context = narration;
     options->on_failure = on_failure;
@@ -205,7 +206,8 @@ void narration_end(struct narration *narration, int rc, const shmq_pipeline_repo
         show_progress(narration, outcome, true);
     if (outcome->failure != NULL)
         on_failure(narration, outcome->failure);
-    if (ran && outcome->failed > 0 && !narration->failed_is_short && !(narration->options->flags & SHMQ_PIPELINE_ABORT_ON_ERROR))
+    if (ran && outcome->failed > 0 && !narration->failed_is_short &&
+        !(narration->options->flags & SHMQ_PIPELINE_ABORT_ON_ERROR))
         summarise_failed(narration, outcome->failed);
     if (rc == SHMQ_ECANCELED && outcome->inputs > finished && !narration->options->input_channel)
         report("aborted with %" PRIu64 " admitted input%s unfinished", outcome->inputs - finished,

@@ -130,11 +130,15 @@ static void become_idle(struct child *child)
 }
 
 static void (*const actions[CHILD_STATES][CHILD_EVENTS])(struct child *) = {
-    [CHILD_RUNNING][EVENT_EXITED] = sweep_and_reap, [CHILD_RUNNING][EVENT_DEADLINE] = time_out,
+    [CHILD_RUNNING][EVENT_EXITED] = sweep_and_reap,
+    [CHILD_RUNNING][EVENT_DEADLINE] = time_out,
     [CHILD_RUNNING][EVENT_TICK] = kill_if_stopped_by_terminal,
-    [CHILD_RUNNING][EVENT_STOP] = terminate,        [CHILD_STOPPING][EVENT_EXITED] = reap,
-    [CHILD_STOPPING][EVENT_DEADLINE] = kill_group,  [CHILD_CLEARING][EVENT_DEADLINE] = await_group,
-    [CHILD_BACKOFF][EVENT_DEADLINE] = become_idle,  [CHILD_BACKOFF][EVENT_STOP] = become_idle,
+    [CHILD_RUNNING][EVENT_STOP] = terminate,
+    [CHILD_STOPPING][EVENT_EXITED] = reap,
+    [CHILD_STOPPING][EVENT_DEADLINE] = kill_group,
+    [CHILD_CLEARING][EVENT_DEADLINE] = await_group,
+    [CHILD_BACKOFF][EVENT_DEADLINE] = become_idle,
+    [CHILD_BACKOFF][EVENT_STOP] = become_idle,
 };
 
 void child_handle(struct child *child, enum child_event event)

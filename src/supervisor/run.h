@@ -153,7 +153,7 @@ struct run {
     bool is_cut_short; /* no more input is admitted */
     bool is_aborting;
     bool cannot_save_inputs; /* on_failed_input has refused one */
-    int verdict; /* what shmq_pipeline_run() is to return, unless inputs failed */
+    int verdict;             /* what shmq_pipeline_run() is to return, unless inputs failed */
     shmq_pipeline_report report;
     struct kept_failure *failure;
 

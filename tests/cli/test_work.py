@@ -130,7 +130,8 @@ def test_a_poison_message_becomes_a_dead_letter(run, stat, name, kind):
                          ids=["handed back", "killed"])
 def test_a_worker_s_poison_message_becomes_a_dead_letter(run, stat, name, worker):
     holder = os.path.join(os.environ["SHMQ_BIN"], "tests/holder")
-    killed = f'sleep 600 | {holder} "$SHMQ_IN" lease 1 | (read ready && kill -9 0)'
+    os.mkfifo("silence")
+    killed = f'{holder} "$SHMQ_IN" lease 1 <>silence | (read ready && kill -9 0)'
     run("shmq-send", name, "--create", "--max-deliveries", 2, "--complete", "a")
     done = run("shmq-work", name, "-j", 1, "--worker", worker or killed, code=1)
     assert b"1 message failed" in done.stderr
