@@ -1,1 +1,2 @@
-shmq_add_test(callbacks)
+shmq_add_test(callbacks SOURCES scene.c)
+shmq_add_test(failures SOURCES scene.c)
