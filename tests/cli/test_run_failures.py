@@ -291,7 +291,7 @@ def test_abort_reports_the_first_failure_alone(spawn, name):
 
 
 def test_abort_gives_a_job_s_children_time_to_clean_up(run, tmp_path):
-    slow = "sh -c 'trap \"sleep 0.1; touch cleaned; exit\" TERM; touch ready; sleep 600 & wait'; :"
+    slow = "sh -c 'trap \"sleep 0.1; touch cleaned; exit\" TERM; sleep 600 & touch ready; wait'; :"
     job = f"if [ $1 = 1 ]; then {slow}; else until [ -e ready ]; do sleep 0.01; done; false; fi"
     run("shmq-run", "--on-error", "abort", "-j", 2, "--each", job, input=seq(2), code=1)
     assert (tmp_path / "cleaned").exists()
