@@ -268,7 +268,7 @@ static void remove_channel(struct run *run, const struct wire *wire)
     if (run->is_aborting && shmq_drain(wire->name, &everything, &drained) == SHMQ_OK)
         run->report.discarded += drained.freed;
     if (shmq_stat(wire->name, 0, &status) == SHMQ_OK) {
-        if (wire->to == run->first && wire->to->type->is_direct)
+        if (wire->to == run->first && is_direct(wire->to))
             run->report.done = status->acked;
         run->report.in_flight += status->reserved + status->queued + status->leased + status->dead;
         shmq_status_free(status);
