@@ -75,8 +75,10 @@ def test_a_stderr_that_nobody_reads_does_not_hold_off_an_abort(spawn, name, numb
 
 def test_a_signal_stops_the_producers_and_drains_the_workers(spawn):
     child = spawn("shmq-run", "--grace", "10m", "--producer",
-                  'shmq-send "$SHMQ_OUT" a; sleep 600', "--worker", SHOUT)
+                  'shmq-send "$SHMQ_OUT" a; echo sent >&2; exec sleep 600', "--worker", SHOUT)
     assert child.stdout.readline() == b"A\n"
+    # LeakSanitizer hangs an exiting shmq-send that gets the supervisor's SIGCONT.
+    assert child.stderr.readline() == b"sent\n"
     child.terminate()
     assert b"producer" not in finish(child, 143)[1]
 
