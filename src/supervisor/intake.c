@@ -139,6 +139,7 @@ bool intake_gather(struct stage *stage, size_t max)
         return false;
 
     int rc = shmq_recv_batch(stage->reader, run->received, max, &count, SHMQ_NOWAIT);
+    stage->watch_ns = run->now_ns + WATCH_INTERVAL_NS; /* a receive tells of an abort too */
     if (rc != SHMQ_OK) {
         note_no_message(stage, rc);
         return false;
@@ -210,7 +211,7 @@ void intake_keep_leases(struct stage *stage)
 
 void intake_watch(struct stage *stage)
 {
-    if (stage->run->now_ns < stage->watch_ns || stage->supply == SUPPLY_DRY)
+    if (stage->run->now_ns < stage->watch_ns)
         return;
     int64_t began_ns = clock_now_ns();
     shmq_status *status = status_of(stage);
