@@ -11,6 +11,7 @@
 #include <inttypes.h>
 
 #define FALSE_STARTS_MAX   8
+#define SLOW_ANSWER_NS     (100 * NS_PER_MS)
 #define WARNING_SILENCE_NS (5 * NS_PER_S)
 
 /* How long a filter that holds up everything may be silent before its stdin is closed. */
@@ -84,6 +85,7 @@ static bool give_task(struct child *child)
 
     if (TAILQ_EMPTY(&child->tasks))
         dialogue->heard_ns = stage->run->now_ns;
+    task->given_ns = stage->run->now_ns;
     dialogue->given += task->count;
     dialogue->given_bytes += task->input.size;
     child->is_closing = task->is_suspect;
@@ -171,10 +173,18 @@ static void mind_silence(struct child *child)
     push_if_stuck(child);
 }
 
+/* Only these, since most records are answered long before anybody could look. */
+static void annotate_slow_tasks(struct child *child)
+{
+    struct task *task;
+    TAILQ_FOREACH (task, &child->tasks, link)
+        if (!task->is_annotated && child->stage->run->now_ns - task->given_ns >= SLOW_ANSWER_NS)
+            task_annotate(task, "filter", child->process.pid);
+}
+
 static void tend(struct child *child)
 {
     struct stage *stage = child->stage;
-    struct task *task;
     if (child->dialogue.has_surplus)
         return;
     child->deadline_ns = NEVER;
@@ -182,11 +192,8 @@ static void tend(struct child *child)
         close_stdin(child);
     if (!TAILQ_EMPTY(&child->tasks))
         mind_silence(child);
-    /* Only now, since most records are answered long before anybody could look. */
     if (stage->run->is_tick)
-        TAILQ_FOREACH (task, &child->tasks, link)
-            if (!task->is_annotated)
-                task_annotate(task, "filter", child->process.pid);
+        annotate_slow_tasks(child);
 }
 
 static void pump_filter(struct stage *stage)

@@ -67,6 +67,7 @@ struct task *task_split(struct task *task, size_t count)
     }
     rest->position = task->position + count;
     rest->count = task->count - count;
+    rest->given_ns = task->given_ns;
     rest->was_tried = task->was_tried;
     rest->is_suspect = task->is_suspect;
     rest->is_annotated = task->is_annotated;

@@ -28,6 +28,7 @@ struct task {
     struct bytes input;   /* the records, as a command reads them */
     struct spool output;
 
+    int64_t given_ns;  /* to a filter */
     int64_t due_ns;    /* of its retry */
     uint32_t failures; /* that it alone is to blame for */
     bool was_tried;

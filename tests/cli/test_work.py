@@ -69,6 +69,13 @@ def test_stat_shows_which_job_holds_which_message(held_work, run, stat, wait_for
         wait_for(lambda: b"job " + pid in run("shmq-stat", name, "--messages").stdout)
 
 
+def test_stat_shows_which_filter_holds_a_message(run, spawn, wait_for, name):
+    run("shmq-send", name, "--create", "a")
+    child = spawn("shmq-work", name, "--filter", "echo $$ >&2; exec sleep 600")
+    pid = child.stderr.readline().strip()
+    wait_for(lambda: b"filter " + pid in run("shmq-stat", name, "--messages").stdout)
+
+
 def test_a_signal_finishes_the_running_jobs_only(held_work, stat, name, tmp_path):
     child = held_work()
     child.terminate()
