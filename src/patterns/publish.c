@@ -96,8 +96,11 @@ static int attach(const shmq_topic *t, struct link *link)
     int rc = shmq_writer_open(link->subscriber.channel, &options, &link->writer);
     if (rc == SHMQ_OK)
         link->max_size = shmq_writer_config(link->writer)->max_size;
-    else if (rc == SHMQ_EBUSY)
-        link->reattach_ns = 2 * clock_now_ns() - began_ns;
+    if (rc != SHMQ_EBUSY)
+        return rc;
+    int64_t took_ns = clock_now_ns() - began_ns;
+    link->reattach_ns = began_ns + 2 * took_ns;
+    link->locked_out_ns = took_ns >= LOCK_PATIENCE_NS ? began_ns : 0;
     return rc;
 }
 
@@ -120,8 +123,10 @@ static int send_again(const shmq_topic *t, struct link *link, const struct event
 {
     int64_t began_ns = clock_now_ns();
     int rc = send_event(t, link, event, SHMQ_NOWAIT);
-    if (rc != SHMQ_ETIMEDOUT || clock_now_ns() - began_ns < LOCK_GRACE_NS)
+    if (rc != SHMQ_ETIMEDOUT || clock_now_ns() - began_ns < LOCK_GRACE_NS) {
+        link->locked_out_ns = 0;
         return rc;
+    }
     if (!link->locked_out_ns)
         link->locked_out_ns = began_ns;
     return began_ns - link->locked_out_ns < LOCK_PATIENCE_NS ? BLOCKED : rc;
@@ -169,8 +174,11 @@ static void disconnect(const shmq_topic *t, struct link *link, struct event *eve
              : rc == SHMQ_EBUSY     ? "a publisher could not attach to this channel"
                                     : "too slow, with no room for an event");
     /* COMMIT. After a death here, the next publisher finds the channel ended, and does the rest. */
-    rc = link->writer ? shmq_writer_complete(link->writer, reason)
-                      : shmq_complete(link->subscriber.channel, reason);
+    if (link->locked_out_ns && (rc == SHMQ_ETIMEDOUT || rc == SHMQ_EBUSY))
+        rc = SHMQ_EBUSY; /* the lock has had its second */
+    else
+        rc = link->writer ? shmq_writer_complete(link->writer, reason)
+                          : shmq_complete(link->subscriber.channel, reason);
     if (rc == SHMQ_EBUSY) /* a stopped process has the lock, which an abort does not need */
         rc = shmq_abort(link->subscriber.channel, reason);
     if (rc == SHMQ_OK || rc == SHMQ_ENOENT)

@@ -128,8 +128,20 @@ static int renew(struct entry *entry, const char *channel, const shmq_subscribe_
     return SHMQ_OK;
 }
 
-/* Under the lock. */
-static int add(shmq_topic *t, const char *channel, const shmq_subscribe_options *o)
+/* Under the lock. The entry comes first, so that a death cannot leave a channel that nobody
+ * removes. */
+static int create_temporary(struct entry *entry, uint64_t word, const shmq_config *config)
+{
+    store_release(&entry->word, word_with_state(word, ENTRY_RETIRED));
+    int rc = shmq_create(entry->subscriber.channel, config);
+    if (rc == SHMQ_OK || rc == SHMQ_EEXIST)
+        return SHMQ_OK;
+    store_release(&entry->word, word_with_state(word, ENTRY_FREE));
+    return rc;
+}
+
+/* Under the lock. Only a temporary subscription's channel may be `missing`. */
+static int add(shmq_topic *t, const char *channel, bool missing, const shmq_subscribe_options *o)
 {
     struct topic_shared *shared = t->shared;
     uint32_t index = 0;
@@ -149,13 +161,16 @@ static int add(shmq_topic *t, const char *channel, const shmq_subscribe_options 
     store_relaxed(&entry->dropped, 0);
     if (index == entries_used(t))
         store_release(&shared->entries_used, index + 1);
-    /* COMMIT. Pairs with the acquire in entry_read(). */
-    store_release(&entry->word, active_word(load_relaxed(&entry->word) + WORD_IDENTITY, o));
+    uint64_t word = active_word(load_relaxed(&entry->word) + WORD_IDENTITY, o);
+    int rc = missing ? create_temporary(entry, word, o->create) : SHMQ_OK;
+    if (rc != SHMQ_OK)
+        return rc;
+    store_release(&entry->word, word); /* COMMIT. Pairs with the acquire in entry_read(). */
     t->has_ties |= tied;
     return SHMQ_OK;
 }
 
-static int enlist(shmq_topic *t, const char *channel, const shmq_subscribe_options *o)
+static int enlist(shmq_topic *t, const char *channel, bool missing, const shmq_subscribe_options *o)
 {
     int rc = object_lock(&t->shared->lock, &t->segment, NULL);
     if (rc != SHMQ_OK)
@@ -163,7 +178,7 @@ static int enlist(shmq_topic *t, const char *channel, const shmq_subscribe_optio
     bool ended = load_relaxed(&t->shared->end) != TOPIC_OPEN;
     if (!ended) {
         struct entry *entry = find(t, channel);
-        rc = entry ? renew(entry, channel, o) : add(t, channel, o);
+        rc = entry ? renew(entry, channel, o) : add(t, channel, missing, o);
     }
     unlock(t);
     return ended ? topic_check_open(t) : rc;
@@ -196,12 +211,16 @@ static int subscribe(shmq_topic *t, const char *channel, const shmq_subscribe_op
     if (rc != SHMQ_OK)
         return rc;
 
+    if (o->create && o->lifetime == SHMQ_TEMPORARY) {
+        rc = check_channel(channel);
+        return rc == SHMQ_OK || rc == SHMQ_ENOENT ? enlist(t, channel, rc == SHMQ_ENOENT, o) : rc;
+    }
     rc = o->create ? shmq_create(channel, o->create) : SHMQ_EEXIST;
     bool created = rc == SHMQ_OK;
     if (rc == SHMQ_EEXIST)
         rc = check_channel(channel);
     if (rc == SHMQ_OK)
-        rc = enlist(t, channel, o);
+        rc = enlist(t, channel, false, o);
     if (created && rc != SHMQ_OK && rc != SHMQ_EEXIST) {
         struct failure failure = {.rc = SHMQ_OK};
         failure_keep(&failure, rc);

@@ -16,7 +16,7 @@
 enum entry_state {
     ENTRY_FREE,
     ENTRY_ACTIVE,
-    ENTRY_RETIRED, /* a temporary one that gets no events, and whose channel is still to go */
+    ENTRY_RETIRED, /* a temporary one that gets no events, and whose channel is to come or to go */
 };
 
 /* An entry's word, from the low bits up: state 2, policy 2, lifetime 2, renewals 18, identity. */
