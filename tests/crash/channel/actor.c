@@ -12,8 +12,6 @@ enum {
 
 /* What a call that takes no timeout gives a lock. */
 #define LOCK_PATIENCE SHMQ_MS(1000)
-/* Each lock is given 20 ms whatever the timeout, and a call may also try for them to recover. */
-#define OVERRUN_MAX SHMQ_MS(100)
 
 bool actor_may_meet_lock;
 

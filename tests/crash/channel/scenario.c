@@ -291,9 +291,9 @@ static const struct variant single_strikes[] = {
     {0},
 };
 
+/* A repairer is stopped at each point by the sweeps of draining, which always repairs. */
 static const struct variant second_strikes[] = {
     {"after a first kill", SIGKILL, true, read_first, NULL},
-    {"after a first kill", SIGSTOP, false, write_first, NULL},
     {0},
 };
 

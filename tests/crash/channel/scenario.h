@@ -23,7 +23,7 @@ struct scenario {
     enum wish blocked; /* what the survivor waits for as the victim is struck, in further sweeps */
     bool undone;       /* recovery takes back what the operation gave to the waiter */
     void (*check)(void); /* by the survivor, at the end */
-    bool twice;          /* instead, kill it and then strike the process that recovers */
+    bool twice;          /* instead, kill it and then the process that recovers */
     /* All that a kill may leave, as book_describe() puts it. Each must be seen, and an operation
      * that has returned must leave the last. */
     const char *outcomes[OUTCOMES_MAX];

@@ -39,6 +39,8 @@
 
 /* The time in which the others go on after a death. */
 #define RECOVERY_MAX SHMQ_MS(250)
+/* Each lock is given 20 ms whatever the timeout, and a call may also try for them to recover. */
+#define OVERRUN_MAX SHMQ_MS(100)
 
 /* What a trial is to do. */
 struct way {
