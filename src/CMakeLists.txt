@@ -14,6 +14,7 @@ add_subdirectory(os)
 add_subdirectory(channel)
 add_subdirectory(patterns)
 add_subdirectory(supervisor)
+add_subdirectory(python)
 
 add_library(shmq SHARED $<TARGET_OBJECTS:shmq_objects>)
 set_target_properties(shmq PROPERTIES

@@ -1,6 +1,7 @@
 target_sources(shmq_objects PRIVATE
   arena.c
   audit.c
+  binding.c
   census.c
   channel.c
   drain.c

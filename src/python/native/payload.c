@@ -1,0 +1,91 @@
+/* Lending a message's or a reservation's bytes to Python. payload.h says why this is safe. */
+#include "payload.h"
+
+Payload *payload_new(Handle *h, const shmq_buffer *buffer)
+{
+    Payload *payload = PyObject_New(Payload, &payload_type);
+    if (!payload)
+        return NULL;
+    payload->handle = (Handle *)Py_NewRef(h);
+    payload->buffer = *buffer;
+    payload->reserved = false;
+    h->payloads++;
+    return payload;
+}
+
+static void payload_dealloc(PyObject *self)
+{
+    Payload *payload = (Payload *)self;
+    if (payload->reserved)
+        handle_unreserve(payload->handle, &payload->buffer);
+    payload->handle->payloads--;
+    Py_DECREF(payload->handle);
+    PyObject_Free(self);
+}
+
+static int payload_export(PyObject *self, Py_buffer *view, int flags)
+{
+    const Payload *payload = (Payload *)self;
+    return PyBuffer_FillInfo(view, self, payload->buffer.data, (Py_ssize_t)payload->buffer.size,
+                             !payload->handle->writer, flags);
+}
+
+PyTypeObject payload_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "shmq._native.Payload",
+    .tp_doc = "Bytes in a channel.",
+    .tp_basicsize = sizeof(Payload),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = payload_dealloc,
+    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = payload_export},
+};
+
+/* Freeing a view can run Python code, so the loan is put in order first. */
+static PyObject *take_view(struct loan *loan)
+{
+    PyObject *view = loan->view;
+    if (view)
+        LIST_REMOVE(loan, link);
+    loan->view = NULL;
+    return view;
+}
+
+PyObject *loan_view(struct loan *loan)
+{
+    if (loan->view && PyObject_Length(loan->view) >= 0)
+        return Py_NewRef(loan->view);
+    PyErr_Clear(); /* the program released the last one itself */
+
+    /* Making a view can start a collection, during which the loan may end. */
+    Payload *payload = (Payload *)Py_XNewRef(loan->payload);
+    PyObject *view = payload ? PyMemoryView_FromObject((PyObject *)payload)
+                             : raise_as(SHMQ_ESTALE, "the bytes are no longer held");
+    if (view && loan->payload) {
+        PyObject *old = take_view(loan);
+        loan->view = Py_NewRef(view);
+        LIST_INSERT_HEAD(&payload->handle->loans, loan, link);
+        Py_XDECREF(old);
+    }
+    Py_XDECREF(payload);
+    return view;
+}
+
+void loan_recall(struct loan *loan)
+{
+    PyObject *view = take_view(loan);
+    if (view && Py_REFCNT(view) > 1) {
+        PyObject *type, *error, *traceback;
+        PyErr_Fetch(&type, &error, &traceback);
+        Py_XDECREF(PyObject_CallMethod(view, "release", NULL));
+        PyErr_Restore(type, error, traceback);
+    }
+    Py_XDECREF(view);
+}
+
+void loan_clear(struct loan *loan)
+{
+    Payload *payload = loan->payload;
+    loan->payload = NULL;
+    Py_XDECREF(take_view(loan));
+    Py_XDECREF(payload);
+}
