@@ -27,3 +27,10 @@ endforeach()
 foreach(name bucket semaphore topics)
   shmq_add_sweep(${name} LIBRARIES patterns_support)
 endforeach()
+
+find_program(SHMQ_PYTHON python3 HINTS /usr/bin REQUIRED)
+add_test(NAME crash.planted_bugs
+  COMMAND ${SHMQ_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/planted_bugs.py ${CMAKE_C_COMPILER}
+    ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/bin/tests $<TARGET_OBJECTS:shmq_objects>
+  COMMAND_EXPAND_LISTS)
+set_tests_properties(crash.planted_bugs PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)

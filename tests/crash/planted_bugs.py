@@ -1,0 +1,128 @@
+"""Show that the sweeps catch bugs: plant each in a copy of the library, and see a sweep fail.
+
+usage: planted_bugs.py COMPILER SOURCE_DIR TEST_PROGRAM_DIR LIBRARY_OBJECT...
+
+A bug replaces one piece of text in one source file. That file is compiled again, and linked with
+the objects of the real library. When the source changes under a bug, change the bug to match.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+SKIPPED = 77
+FAILED_TRIAL = re.compile(r"(before instruction \d+ of \d+).*\nERROR: (.*): a trial failed")
+
+
+class Bug(NamedTuple):
+    title: str
+    file: str
+    right: str
+    wrong: str
+    program: str
+    test: str
+
+
+def swapped(first, second):
+    """The `right` and `wrong` of a bug that changes the order of two lines."""
+    return f"{first} {second}", f"{second}\n{first}"
+
+
+# Shows that a copy fails for its bug, and not for being a copy.
+NO_BUG = Bug("none", "channel/repair.c", "totals_settle(ch);", "totals_settle(ch);",
+             "receiving", "receive_again")
+
+BUGS = [
+    Bug("repair does not count the last commit", "channel/repair.c",
+        "count_last_commit(ch);", "", "sending", "send_in_slot"),
+    Bug("repair does not settle a counted change", "channel/repair.c",
+        "totals_settle(ch);", "", "receiving", "receive_again"),
+    Bug("repair does not rebuild the order", "channel/repair.c",
+        "rebuild_order(ch, &queued);", "", "receiving", "receive_batch"),
+    Bug("repair does not rebuild the arena", "channel/repair.c",
+        "rc = rebuild_arena(ch, &extents);", "", "sending", "send_in_fragmented_arena"),
+    Bug("a dead holder's lock is not marked dirty", "os/lock.c",
+        "store_release(&lock->dirty, 1);", "", "sending", "send_in_slot"),
+    Bug("a total changes with no intent", "channel/totals.c",
+        "store_release(&readers->intent.total, total);", "", "sending", "drop_oldest"),
+    Bug("a reservation is marked after it is made", "channel/reserve.c",
+        *swapped("member_hold(m, index);", "store_release(&slot->word, word);"),
+        "sending", "reserve_memory"),
+    Bug("a completion is set before its error", "channel/end.c",
+        "copy_text_whole(ch->shared->error, error,",
+        "store_release(&ch->shared->status.end, error ? END_ERROR : END_NORMAL);\n"
+        "copy_text_whole(ch->shared->error, error,", "ending", "complete_with_error"),
+    Bug("a row is freed before what it holds", "channel/reap.c",
+        "uint64_t held = 0;",
+        "uint64_t held = 0;\n"
+        "change_counted(ch, &entry->word, word, 0, crashed ? TOTAL_CRASHES : TOTAL_NONE);",
+        "recovering", "reap_last_delivery"),
+    Bug("a withdrawal overwrites the take of an offer", "channel/rendezvous.c",
+        "atomic_compare_exchange_strong(&m->ch.slots[buffer->slot_].word, &offered, withdrawn)",
+        "m->ch.slots[buffer->slot_].word == offered &&\n"
+        "(m->ch.slots[buffer->slot_].word = withdrawn)", "sending", "offer_withdrawn"),
+    Bug("a sleep is not cut into slices", "channel/wait.c",
+        "return now_ns + 2 * ch->patrol_ns;", "return NEVER;", "receiving", "ack_message"),
+    Bug("a descriptor waits for a stopped peer's signal", "channel/pollable.c",
+        "!is_plainly_blocked(&m->ch, b)", "false", "receiving", "nack_message"),
+    Bug("a semaphore unlocks between counting and taking", "patterns/acquire.c",
+        "l->held += request->weight;",
+        "lock_release(&l->shared->lock, &l->segment);\n"
+        "object_lock(&l->shared->lock, &l->segment, NULL);\n"
+        "l->held += request->weight;", "semaphore", "acquire_slots"),
+    Bug("a topic's end counts as spread too soon", "patterns/topic.c",
+        "struct failure failure = {.rc = SHMQ_OK};",
+        "struct failure failure = {.rc = SHMQ_OK};\nstore_release(&t->shared->end_spread, 1);",
+        "topics", "complete_topic"),
+]
+
+
+def planted(bug, text):
+    """The text with the bug in it. Spaces and line breaks in bug.right match any others."""
+    pattern = r"\s+".join(map(re.escape, bug.right.split()))
+    text, count = re.subn(pattern, lambda _: bug.wrong, text)
+    if count != 1:
+        sys.exit(f'"{bug.title}": src/{bug.file} has "{bug.right}" {count} times, not once')
+    return text
+
+
+def sweep_with(bug, compiler, root, programs, *objects):
+    others = [path for path in objects if not path.endswith(f"/{bug.file}.o")]
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch, "planted.c")
+        source.write_text(planted(bug, Path(root, "src", bug.file).read_text()))
+        library = Path(scratch, "planted.so")
+        subprocess.run(
+            [compiler, "-O2", "-w", "-shared", "-fPIC", "-fno-plt", "-fvisibility=hidden",
+             "-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64", f"-I{root}/include", f"-I{root}/src",
+             f"-Wl,--version-script={root}/src/libshmq.map", source, *others, "-lbsd", "-lmd",
+             "-o", library], check=True)
+        return subprocess.run(
+            [Path(programs, f"crash_{bug.program}")],
+            env={**os.environ, "LD_PRELOAD": str(library), "SHMQ_TEST_FILTER": bug.test},
+            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
+
+
+def main(arguments):
+    control = sweep_with(NO_BUG, *arguments)
+    if control.returncode != 0:
+        print(control.stdout)
+        return SKIPPED if control.returncode == SKIPPED else 1
+
+    missed = 0
+    for bug in BUGS:
+        output = sweep_with(bug, *arguments).stdout
+        caught = FAILED_TRIAL.search(output)
+        print(f"{bug.title}: " + (f"caught by {caught[2]}, {caught[1]}" if caught else
+                                  f"MISSED\n{output}"), flush=True)
+        missed += not caught
+    print(f"{len(BUGS) - missed} of {len(BUGS)} planted bugs were caught")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
