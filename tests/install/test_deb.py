@@ -1,6 +1,7 @@
 """The Debian package, and programs built against what it unpacks to."""
 import re
 import shutil
+import sys
 
 import pytest
 
@@ -57,6 +58,14 @@ def test_every_verb_runs(run, usr, verbs, pkg_config):
     [version] = pkg_config("--modversion")
     for verb in verbs:
         assert run(usr / f"bin/shmq-{verb}", "--version") == f"shmq {version}\n"
+
+
+def test_python_imports_it(run, build, usr):
+    if not (build / "python").exists():
+        pytest.skip("the Python package was not built")
+    folder = usr / "lib/python3/dist-packages"
+    found = run(sys.executable, "-B", "-c", "import shmq; print(shmq.__file__)", PYTHONPATH=folder)
+    assert found == f"{folder}/shmq/__init__.py\n"
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
