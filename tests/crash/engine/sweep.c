@@ -144,6 +144,15 @@ static bool run_to_point(const struct aim *aim)
     return tracee_run_to(&victim, place.pc, nth) && tracee_place(&victim).sp == place.sp;
 }
 
+static _Noreturn void abandon_trial(int code)
+{
+    if (waitpid(victim.pid, NULL, WNOHANG) == 0) { /* else it strayed to its end */
+        kill(victim.pid, SIGKILL);
+        await_death(victim.pid);
+    }
+    _exit(code);
+}
+
 bool victim_strike(int signal)
 {
     assert_true(next_aim < end_of_aims);
@@ -152,10 +161,10 @@ bool victim_strike(int signal)
         survey_take(&aim->survey, &victim, (uintptr_t)stepping_end);
         aim->signal = signal;
         aim->point = 0;
-        _exit(0);
+        abandon_trial(EXIT_SUCCESS);
     }
     if (!run_to_point(aim))
-        _exit(EXIT_STRAYED);
+        abandon_trial(EXIT_STRAYED);
 
     if (signal == SIGSTOP) {
         tracee_leave_stopped(&victim);
