@@ -203,6 +203,13 @@ __attribute__((noinline)) static int lease_any(shmq_reader *r, shmq_msg *msgs, s
     return rc == BLOCKED ? end_or_blocked(r, completed, wait) : rc;
 }
 
+/* After the release of the lock, which is the fence. */
+HOT_INLINE void announce_taken(struct member *m, size_t count)
+{
+    cond_signal(&m->ch.shared->room);
+    m->pace.streak += (uint32_t)count;
+}
+
 HOT_INLINE int attempt(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count, struct wait *wait)
 {
     const struct channel *ch = &r->member.ch;
@@ -215,10 +222,8 @@ HOT_INLINE int attempt(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count
     if (unlikely(!*count))
         rc = lease_any(r, msgs, max, count, wait);
     unlock_readers(ch);
-    if (likely(rc == SHMQ_OK)) {
-        cond_signal(&ch->shared->room);
-        r->member.pace.streak += (uint32_t)*count;
-    }
+    if (likely(rc == SHMQ_OK))
+        announce_taken(&r->member, *count);
     return rc;
 }
 
@@ -252,8 +257,8 @@ __attribute__((cold)) static bool end_was_false(shmq_reader *r, int rc)
     return repaired;
 }
 
-HOT_INLINE int receive(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count,
-                       int64_t timeout_ns)
+__attribute__((noinline)) static int receive(shmq_reader *r, shmq_msg *msgs, size_t max,
+                                             size_t *count, int64_t timeout_ns)
 {
     struct member *m = reader_member(r);
     int rc = member_check(m);
@@ -269,8 +274,25 @@ HOT_INLINE int receive(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count
     return error_context(rc, "receive from", member_name(m));
 }
 
+/* The common case of receive(), and nothing else. */
+HOT_INLINE bool receive_at_once(shmq_reader *r, shmq_msg *msg)
+{
+    struct member *m = &r->member;
+    const struct channel *ch = &m->ch;
+    int64_t now_ns;
+    if (unlikely(!begin_at_once(m, &ch->shared->readers.lock, &now_ns)))
+        return false;
+    bool leased = likely(is_plain(r)) && lease_fresh(m, msg, 1, now_ns);
+    unlock_readers(ch);
+    if (likely(leased))
+        announce_taken(m, 1);
+    return leased;
+}
+
 int shmq_recv(shmq_reader *r, shmq_msg *msg, int64_t timeout_ns)
 {
+    if (likely(r && msg && receive_at_once(r, msg)))
+        return SHMQ_OK;
     size_t count;
     return receive(r, msg, 1, &count, timeout_ns);
 }

@@ -15,11 +15,16 @@ int reap_all(const struct channel *ch);
 void patrol(const struct channel *ch, int64_t now_ns);
 
 /* There is no daemon: every call, and every sleeper at the end of its slice, takes its turn. */
-HOT_INLINE void patrol_if_due(const struct channel *ch, int64_t now_ns)
+HOT_INLINE bool patrol_is_due(const struct channel *ch, int64_t now_ns)
 {
     /* Unsigned, so that a time in the future, from damage or another clock, is long past. */
     uint64_t since_ns = (uint64_t)now_ns - (uint64_t)load_relaxed(&ch->shared->status.patrolled_ns);
-    if (unlikely(since_ns >= (uint64_t)ch->patrol_ns))
+    return since_ns >= (uint64_t)ch->patrol_ns;
+}
+
+HOT_INLINE void patrol_if_due(const struct channel *ch, int64_t now_ns)
+{
+    if (unlikely(patrol_is_due(ch, now_ns)))
         patrol(ch, now_ns);
 }
 

@@ -67,6 +67,21 @@ HOT_INLINE int wait_begin(struct member *m, struct wait *wait, int64_t timeout_n
     return SHMQ_OK;
 }
 
+/*
+ * Most sends and receives wait for nothing, and setting up a wait would be a fifth of their cost.
+ * So they first try this. True means that wait_begin() had nothing to do, and the lock is held.
+ */
+HOT_INLINE bool begin_at_once(struct member *m, struct lock *lock, int64_t *now_ns)
+{
+    const struct channel *ch = &m->ch;
+    if (unlikely(presence_forked(&ch->segment) || m->pace.close || m->pollable) ||
+        (m->cancel && shmq_cancel_fired(m->cancel)))
+        return false;
+    *now_ns = clock_coarse_ns();
+    return likely(!patrol_is_due(ch, *now_ns) && !channel_aborted(ch)) &&
+           lock_at_once(lock, &ch->segment);
+}
+
 static inline int blocked(struct wait *wait, shmq_waiting why, const _Atomic uint64_t *word,
                           uint64_t seen)
 {

@@ -117,8 +117,8 @@ HOT_INLINE int send_some(shmq_writer *w, shmq_item *items, size_t count, size_t 
     return rc;
 }
 
-HOT_INLINE int send_items(shmq_writer *w, shmq_item *items, size_t count, size_t *sent,
-                          int64_t timeout_ns)
+__attribute__((noinline)) static int send_items(shmq_writer *w, shmq_item *items, size_t count,
+                                                size_t *sent, int64_t timeout_ns)
 {
     struct member *m = writer_member(w);
     int rc = member_check(m);
@@ -135,16 +135,40 @@ HOT_INLINE int send_items(shmq_writer *w, shmq_item *items, size_t count, size_t
     return error_context(rc, "send to", member_name(m));
 }
 
-int shmq_send_tagged(shmq_writer *w, const void *data, size_t size, uint64_t tag,
-                     int64_t timeout_ns)
+/* The common case of send_items(), and nothing else: one small message, and room in plain sight. */
+HOT_INLINE bool send_at_once(shmq_writer *w, shmq_item item)
 {
+    const struct channel *ch = &w->member.ch;
+    int64_t now_ns;
+    if (unlikely(!item.data || item.size > INLINE_BYTES || item.size > ch->config.max_size ||
+                 !begin_at_once(&w->member, &ch->shared->writers.lock, &now_ns)))
+        return false;
+    bool sent = likely(!channel_completed(ch) && place_in_sight(ch) && slot_in_sight(ch)) &&
+                put(w, &item, now_ns) == SHMQ_OK;
+    unlock_writers(ch);
+    if (likely(sent))
+        cond_signal(&ch->shared->message);
+    return sent;
+}
+
+HOT_INLINE int send_one(shmq_writer *w, const void *data, size_t size, uint64_t tag,
+                        int64_t timeout_ns)
+{
+    if (likely(w && send_at_once(w, (shmq_item){data, size, tag, 0})))
+        return SHMQ_OK;
     size_t sent = 0;
     return send_items(w, &(shmq_item){data, size, tag, 0}, 1, &sent, timeout_ns);
 }
 
+int shmq_send_tagged(shmq_writer *w, const void *data, size_t size, uint64_t tag,
+                     int64_t timeout_ns)
+{
+    return send_one(w, data, size, tag, timeout_ns);
+}
+
 int shmq_send(shmq_writer *w, const void *data, size_t size, int64_t timeout_ns)
 {
-    return shmq_send_tagged(w, data, size, 0, timeout_ns);
+    return send_one(w, data, size, 0, timeout_ns);
 }
 
 int shmq_send_batch(shmq_writer *w, shmq_item *items, size_t count, size_t *sent,

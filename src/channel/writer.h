@@ -55,6 +55,22 @@ int room_find_place(struct member *m, struct wait *wait);
 int room_find_slot(const struct channel *ch, struct wait *wait);
 int room_find_extent(shmq_writer *w, size_t size, struct wait *wait);
 
+/* Under the writers' lock: whether there is a place, without asking what readers have taken. */
+HOT_INLINE bool place_in_sight(const struct channel *ch)
+{
+    const struct writer_side *writers = &ch->shared->writers;
+    uint64_t most_queued = load_relaxed(&writers->tail) - writers->head_seen +
+                           load_relaxed(&ch->shared->status.retries);
+    return most_queued < ch->config.capacity;
+}
+
+/* Under the writers' lock: whether the slot at the cursor will do. */
+HOT_INLINE bool slot_in_sight(const struct channel *ch)
+{
+    uint32_t cursor = ch->shared->writers.slot_cursor;
+    return cursor < ch->slot_count && slot_reusable(ch, cursor);
+}
+
 /*
  * Under the writers' lock: see that the channel is open and has what is wanted, leaving the slot
  * cursor and the rover at it. Takes nothing. Returns SHMQ_OK, BLOCKED or an error.
@@ -62,20 +78,16 @@ int room_find_extent(shmq_writer *w, size_t size, struct wait *wait);
 HOT_INLINE int room_find(shmq_writer *w, struct want want, struct wait *wait)
 {
     const struct channel *ch = &w->member.ch;
-    struct writer_side *writers = &ch->shared->writers;
     if (unlikely(channel_completed(ch) || channel_aborted(ch)))
         return end_error(ch);
 
     int rc = SHMQ_OK;
-    uint64_t most_queued = load_relaxed(&writers->tail) - writers->head_seen +
-                           load_relaxed(&ch->shared->status.retries);
-    if (want.place && unlikely(most_queued >= ch->config.capacity))
+    if (want.place && unlikely(!place_in_sight(ch)))
         rc = room_find_place(&w->member, wait);
     if (rc != SHMQ_OK || !want.storage)
         return rc;
 
-    uint32_t cursor = writers->slot_cursor;
-    if (unlikely(cursor >= ch->slot_count || !slot_reusable(ch, cursor)))
+    if (unlikely(!slot_in_sight(ch)))
         rc = room_find_slot(ch, wait);
     return rc == SHMQ_OK && wants_extent(want) ? room_find_extent(w, want.size, wait) : rc;
 }

@@ -123,6 +123,14 @@ static int outcome(struct lock *lock, const struct segment *segment, int result)
     return SHMQ_OK;
 }
 
+void lock_pass_up(struct lock *lock, const struct segment *segment, int tried)
+{
+    if (tried == 0 || tried == EOWNERDEAD) {
+        outcome(lock, segment, tried);
+        lock_release(lock, segment);
+    }
+}
+
 int lock_wait(struct lock *lock, const struct segment *segment, int tried,
               struct deadline *deadline)
 {

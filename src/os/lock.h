@@ -78,6 +78,20 @@ HOT_INLINE void lock_release(struct lock *lock, const struct segment *segment)
     }
 }
 
+/* Undo a lock_try() that gave `tried`, leaving a dead holder's lock dirty for the next comer. */
+__attribute__((cold)) void lock_pass_up(struct lock *lock, const struct segment *segment,
+                                        int tried);
+
+/* Take it only if it is free and clean. */
+HOT_INLINE bool lock_at_once(struct lock *lock, const struct segment *segment)
+{
+    int tried = lock_try(lock, segment);
+    if (likely(tried == 0 && !load_relaxed(&lock->dirty)))
+        return true;
+    lock_pass_up(lock, segment, tried);
+    return false;
+}
+
 /* Whether it is dirty, or its holder is dead. Writes nothing. */
 bool lock_needs_repair(const struct lock *lock, const struct segment *segment);
 
