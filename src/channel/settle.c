@@ -4,12 +4,23 @@
 #include "channel/retry.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
+
+enum {
+    ACKS_WORTH_A_LOCK = 8,
+    ACKS_PER_LOCK = 1024,
+};
+
+HOT_INLINE bool is_ours(const shmq_reader *r, const shmq_msg *msg)
+{
+    const struct channel *ch = &r->member.ch;
+    return msg->reader_ == ch && msg->slot_ < ch->slot_count &&
+           word_state(msg->receipt_) == SLOT_LEASED;
+}
 
 HOT_INLINE int check_message(const shmq_reader *r, const shmq_msg *msg)
 {
-    const struct channel *ch = &r->member.ch;
-    if (likely(msg && msg->reader_ == ch && msg->slot_ < ch->slot_count &&
-               word_state(msg->receipt_) == SLOT_LEASED))
+    if (likely(msg && is_ours(r, msg)))
         return SHMQ_OK;
     return error_set(SHMQ_EINVAL, "the message is not one that this reader received");
 }
@@ -105,9 +116,36 @@ int shmq_ack(shmq_reader *r, const shmq_msg *msg)
     return ack_all(r, msg, 1);
 }
 
+/*
+ * A lease is taken back only under the readers' lock. So if that is free, a batch can be acked by
+ * plain stores, for two atomic instructions in all. Returns how many, up to the first unusual one.
+ */
+static size_t ack_under_lock(shmq_reader *r, const shmq_msg *msgs, size_t count)
+{
+    struct member *m = &r->member;
+    const struct channel *ch = &m->ch;
+    if (r->extra_total || !lock_at_once(&ch->shared->readers.lock, &ch->segment))
+        return 0;
+    size_t acked = 0;
+    for (; acked < count && is_ours(r, &msgs[acked]); acked++) {
+        const shmq_msg *msg = &msgs[acked];
+        struct slot *slot = &ch->slots[msg->slot_];
+        if (unlikely(load_relaxed(&slot->word) != msg->receipt_))
+            break;
+        take_payload_lines(slot, msg->size);
+        store_release(&slot->word, word_freed(msg->receipt_)); /* COMMIT, as in ack_one() */
+        member_let_go(m, msg->slot_);
+    }
+    unlock_readers(ch);
+    return acked;
+}
+
 int shmq_ack_batch(shmq_reader *r, const shmq_msg *msgs, size_t count)
 {
-    return ack_all(r, msgs, count);
+    size_t acked = 0;
+    if (count >= ACKS_WORTH_A_LOCK && msgs && member_check(reader_member(r)) == SHMQ_OK)
+        acked = ack_under_lock(r, msgs, MIN(count, ACKS_PER_LOCK));
+    return ack_all(r, acked ? msgs + acked : msgs, count - acked);
 }
 
 /* Returns SHMQ_OK with the readers' lock held, under which a lease cannot be taken back. */
