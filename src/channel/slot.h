@@ -73,6 +73,12 @@ static inline bool word_is_fresh(uint64_t word)
     return word % ((uint64_t)1 << GENERATION_SHIFT) == SLOT_QUEUED;
 }
 
+/* FREE, and nobody can still be reading it. */
+static inline bool word_is_spare(uint64_t word)
+{
+    return !(word & (STATE_MASK | FLAG_REVOKED));
+}
+
 /* The word that follows `word`. FLAG_REVOKED carries over until slot_reusable() clears it. */
 static inline uint64_t word_next(uint64_t word, enum slot_state state, unsigned flags,
                                  uint32_t owner, uint32_t deliveries)
@@ -149,7 +155,7 @@ HOT_INLINE bool slot_reusable(const struct channel *ch, uint32_t index)
 {
     _Atomic uint64_t *at = &ch->slots[index].word;
     uint64_t word = load_acquire(at); /* pairs with the ack: its reader has finished reading */
-    if (likely(!(word & (STATE_MASK | FLAG_REVOKED))))
+    if (likely(word_is_spare(word)))
         return true;
     if (word_state(word) != SLOT_FREE || slot_pinned(ch, index))
         return false;

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     COPY_UNDER_LOCK_BYTES = 8192, /* a larger copy would keep the other writers out too long */
@@ -82,6 +83,45 @@ HOT_INLINE int put(shmq_writer *w, shmq_item *item, int64_t now_ns)
     return SHMQ_OK;
 }
 
+/*
+ * The inner loop of a batch: put() for as long as the items are small, there are places in sight,
+ * and the next slot is free and has no extent to give back. Returns how many.
+ */
+static size_t put_small(shmq_writer *w, shmq_item *items, size_t count, int64_t now_ns)
+{
+    /* In locals, or each store to shared memory would have them read again. */
+    const struct channel *whole = &w->member.ch;
+    const struct channel ch = {.shared = whole->shared,
+                               .slots = whole->slots,
+                               .ring = whole->ring,
+                               .slot_count = whole->slot_count,
+                               .ring_mask = whole->ring_mask};
+    const size_t size_most = MIN(whole->config.max_size, INLINE_BYTES);
+    const uint64_t sender = w->sender;
+    const uint32_t first = ch.shared->writers.slot_cursor;
+    if (unlikely(first >= ch.slot_count))
+        return 0;
+
+    const uint32_t end =
+        first + (uint32_t)MIN(MIN(count, places_in_sight(whole)), ch.slot_count - first);
+    uint32_t index = first;
+    for (shmq_item *item = items; index < end; index++, item++) {
+        struct slot *slot = &ch.slots[index];
+        size_t size = item->size;
+        if (unlikely(!item->data || size > size_most || !word_is_spare(load_acquire(&slot->word)) ||
+                     load_relaxed(&slot->extent) != NO_EXTENT))
+            break;
+        write_ahead(&ch, index, size);
+        store_relaxed(&slot->size, (uint32_t)size);
+        store_relaxed(&slot->sender, sender);
+        memcpy(slot->payload, item->data, size);
+        item->id = enqueue(&ch, index, item->tag, now_ns);
+    }
+    ch.shared->writers.slot_cursor = index < ch.slot_count ? index : 0;
+    w->member.pace.streak += index - first;
+    return index - first;
+}
+
 /* Send items[0], and under the same lock as many after it as need no waiting. Adds to *sent. */
 HOT_INLINE int send_some(shmq_writer *w, shmq_item *items, size_t count, size_t *sent,
                          struct wait *wait)
@@ -104,10 +144,13 @@ HOT_INLINE int send_some(shmq_writer *w, shmq_item *items, size_t count, size_t 
     }
 
     size_t done = 0;
-    while ((rc = put(w, &items[done], wait->now_ns)) == SHMQ_OK && ++done < count &&
-           done < SENDS_PER_LOCK) {
+    count = MIN(count, SENDS_PER_LOCK);
+    while ((rc = put(w, &items[done], wait->now_ns)) == SHMQ_OK && ++done < count) {
         const shmq_item *next = &items[done];
-        if (check_item(ch, next) != SHMQ_OK || !copies_under_lock(ch, next) ||
+        if (next->size <= INLINE_BYTES)
+            done += put_small(w, &items[done], count - done, wait->now_ns);
+        next = &items[done];
+        if (done == count || check_item(ch, next) != SHMQ_OK || !copies_under_lock(ch, next) ||
             room_find(w, want_for(next), wait) != SHMQ_OK)
             break;
     }
@@ -143,7 +186,7 @@ HOT_INLINE bool send_at_once(shmq_writer *w, shmq_item item)
     if (unlikely(!item.data || item.size > INLINE_BYTES || item.size > ch->config.max_size ||
                  !begin_at_once(&w->member, &ch->shared->writers.lock, &now_ns)))
         return false;
-    bool sent = likely(!channel_completed(ch) && place_in_sight(ch) && slot_in_sight(ch)) &&
+    bool sent = likely(!channel_completed(ch) && places_in_sight(ch) && slot_in_sight(ch)) &&
                 put(w, &item, now_ns) == SHMQ_OK;
     unlock_writers(ch);
     if (likely(sent))

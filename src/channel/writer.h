@@ -55,13 +55,13 @@ int room_find_place(struct member *m, struct wait *wait);
 int room_find_slot(const struct channel *ch, struct wait *wait);
 int room_find_extent(shmq_writer *w, size_t size, struct wait *wait);
 
-/* Under the writers' lock: whether there is a place, without asking what readers have taken. */
-HOT_INLINE bool place_in_sight(const struct channel *ch)
+/* Under the writers' lock: the places that there are without asking what readers have taken. */
+HOT_INLINE uint64_t places_in_sight(const struct channel *ch)
 {
     const struct writer_side *writers = &ch->shared->writers;
     uint64_t most_queued = load_relaxed(&writers->tail) - writers->head_seen +
                            load_relaxed(&ch->shared->status.retries);
-    return most_queued < ch->config.capacity;
+    return most_queued < ch->config.capacity ? ch->config.capacity - most_queued : 0;
 }
 
 /* Under the writers' lock: whether the slot at the cursor will do. */
@@ -82,7 +82,7 @@ HOT_INLINE int room_find(shmq_writer *w, struct want want, struct wait *wait)
         return end_error(ch);
 
     int rc = SHMQ_OK;
-    if (want.place && unlikely(!place_in_sight(ch)))
+    if (want.place && unlikely(!places_in_sight(ch)))
         rc = room_find_place(&w->member, wait);
     if (rc != SHMQ_OK || !want.storage)
         return rc;
@@ -111,6 +111,19 @@ HOT_INLINE int room_acquire(shmq_writer *w, struct want want, struct wait *wait)
     return room_acquire_slowly(w, want, wait, rc);
 }
 
+/* Ask for the lines that a later message will need, if it is of the same size as this. */
+HOT_INLINE void write_ahead(const struct channel *ch, uint32_t index, size_t size)
+{
+    if (unlikely(index + WRITE_AHEAD >= ch->slot_count))
+        return;
+    struct slot *later = &ch->slots[index + WRITE_AHEAD];
+    cpu_prefetch_for_write(later);
+    if (size <= INLINE_BYTES)
+        cpu_prefetch_for_write(later->payload);
+    if (size <= INLINE_BYTES && size > CACHE_LINE)
+        cpu_prefetch_for_write(later->payload + CACHE_LINE);
+}
+
 /* Take the storage that room_find() found. The slot is still FREE, so a death here costs nothing.
  */
 HOT_INLINE unsigned char *storage_take(shmq_writer *w, size_t size, uint32_t *index)
@@ -121,13 +134,7 @@ HOT_INLINE unsigned char *storage_take(shmq_writer *w, size_t size, uint32_t *in
         return NULL;
     ch->shared->writers.slot_cursor = at + 1 < ch->slot_count ? at + 1 : 0;
     struct slot *slot = &ch->slots[at];
-    if (likely(at + WRITE_AHEAD < ch->slot_count)) {
-        cpu_prefetch_for_write(&slot[WRITE_AHEAD]);
-        if (size <= INLINE_BYTES)
-            cpu_prefetch_for_write(slot[WRITE_AHEAD].payload);
-        if (size <= INLINE_BYTES && size > CACHE_LINE)
-            cpu_prefetch_for_write(slot[WRITE_AHEAD].payload + CACHE_LINE);
-    }
+    write_ahead(ch, at, size);
 
     if (load_relaxed(&slot->extent) != NO_EXTENT && arena_forget(ch, at) != SHMQ_OK)
         return NULL;
