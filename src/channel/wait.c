@@ -309,6 +309,9 @@ void wait_tidy(struct member *m, struct wait *wait, int rc)
     store_relaxed(&m->row->waiting, SHMQ_WAITING_NOT);
     if (wait->began_ns && wait->slept_on)
         pass_on(&m->ch, wait->slept_on);
+    /* While its waits end well, neither damage nor an unlinking can be holding it up. */
+    if (wait->began_ns && wait->slept_on && rc == SHMQ_OK)
+        store_relaxed(&m->next_look_ns, wait_slice_end(&m->ch, wait->now_ns));
     if (m->pollable && rc == SHMQ_ETIMEDOUT)
         pollable_raise(m->pollable); /* nothing is watching on its behalf: have it ask again */
 }
