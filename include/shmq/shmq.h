@@ -363,7 +363,11 @@ int shmq_recv_batch(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count, i
  */
 int shmq_ack(shmq_reader *r, const shmq_msg *msg);
 
-/* Ack all of msgs[0..count). Returns SHMQ_ESTALE if any was stale; the others are still acked. */
+/*
+ * Ack all of msgs[0..count). It uses the readers' lock if that is free, and never waits.
+ *
+ * Returns SHMQ_OK, or SHMQ_ESTALE if any was stale; the others are still acked.
+ */
 int shmq_ack_batch(shmq_reader *r, const shmq_msg *msgs, size_t count);
 
 /*

@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 enum {
-    ACKS_WORTH_A_LOCK = 8,
+    ACKS_WORTH_A_LOCK = 3,
     ACKS_PER_LOCK = 1024,
 };
 

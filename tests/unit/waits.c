@@ -107,6 +107,23 @@ static void a_stopped_reader_with_the_lock_holds_nobody_past_a_timeout(void **st
     assert_ok(shmq_recv(c.r, &msg, PATIENCE));
 }
 
+static void a_batch_is_acked_whoever_has_the_lock(void **state)
+{
+    skip_if_emulated("robust futexes");
+    struct ends c = open_ends(NULL);
+    send_words(c.w, "a b c d e f g h i");
+    shmq_msg msgs[8];
+    for (size_t i = 0; i < COUNT_OF(msgs); i++)
+        assert_ok(shmq_recv(c.r, &msgs[i], SHMQ_NOWAIT));
+    pid_t stopped = stopped_with_lock(c.name, SHMQ_ROLE_READER);
+
+    assert_gives_up(SHMQ_OK, 0, shmq_ack_batch(c.r, msgs, 4));
+    child_kill(stopped);
+    assert_gives_up(SHMQ_OK, 0, shmq_ack_batch(c.r, msgs + 4, 4));
+    assert_int_equal(status_of(c.name)->acked, 8);
+    assert_true(status_of(c.name)->needs_repair);
+}
+
 static void abort_ends_a_wait_for_a_lock_that_a_stopped_process_has(void **state)
 {
     const char *name = new_channel(CONFIG(.capacity = 1));
@@ -240,6 +257,7 @@ int main(void)
         TEST(the_longest_timeout_does_not_overflow),
         TEST(a_stopped_writer_with_the_lock_holds_nobody_past_a_timeout),
         TEST(a_stopped_reader_with_the_lock_holds_nobody_past_a_timeout),
+        TEST(a_batch_is_acked_whoever_has_the_lock),
         TEST(abort_ends_a_wait_for_a_lock_that_a_stopped_process_has),
         TEST(a_close_that_cannot_get_the_lock_leaves_its_leases_to_be_reaped),
         TEST(sleepers_are_woken_and_not_left_to_their_next_look),
