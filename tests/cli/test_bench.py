@@ -4,6 +4,7 @@ import glob
 import json
 import mmap
 import os
+import re
 import shutil
 import signal
 import statistics
@@ -74,7 +75,7 @@ def test_every_case_runs_and_the_report_draws_it(bench, run, tmp_path):
     assert list(by_name(report["cases"])) == [line.split()[0] for line in listed[::2]]
     for case in report["cases"]:
         ours = case["contenders"][0]
-        assert ours["status"] == "measured" or "/dev/shm" in ours["reason"], ours
+        assert ours["status"] == "measured" or re.search("/dev/shm|Python", ours["reason"]), ours
         for contender in case["contenders"]:
             assert contender["status"] in ("measured", "skipped"), contender
 

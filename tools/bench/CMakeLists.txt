@@ -15,6 +15,7 @@ add_executable(shmq-bench
   cases/coordination.c
   cases/lines.c
   cases/pipelines.c
+  cases/python.c
   cases/recovery.c
   cases/scaling.c
   cases/speed.c
@@ -70,4 +71,9 @@ if(BENCH_HIREDIS_FOUND)
   shmq_add_bench_module(redis peers/redis.c PkgConfig::BENCH_HIREDIS)
   shmq_add_bench_module(bridge peers/bridge.c PkgConfig::BENCH_HIREDIS shmq::shmq)
   add_dependencies(bench_bridge shmq-bridge)
+endif()
+
+if(TARGET shmq_python)
+  configure_file(peers/queues.py ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/shmq-bench/queues.py COPYONLY)
+  add_dependencies(shmq-bench shmq_python)
 endif()

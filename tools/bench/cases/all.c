@@ -6,6 +6,7 @@
 extern const struct bench_case small_case, batch_case, many_case, round_trip_case, one_core_case,
     page_case, large_case, in_place_case;
 extern const struct bench_case lines_case;
+extern const struct bench_case python_small_case, python_large_case;
 extern const struct bench_case each_case, filter_case, run_memory_case;
 extern const struct bench_case select_case, select_asleep_case, publish_case;
 extern const struct bench_case herd_case, capacity_case, participants_case, mixed_case, idle_case,
@@ -24,6 +25,8 @@ const struct bench_case *const all_cases[] = {
     &large_case,
     &in_place_case,
     &lines_case,
+    &python_small_case,
+    &python_large_case,
     &each_case,
     &filter_case,
     &run_memory_case,
