@@ -144,18 +144,18 @@ int shmq_track(const shmq_writer *w, shmq_ticket *ticket, shmq_outcome *outcome)
     return error_context(rc, "track in", member_name(member_of(w)));
 }
 
+/* Under both locks: a writer that reused the slot before it was counted would void the intent. */
 static int purge(const struct channel *ch, const shmq_ticket *ticket)
 {
-    int rc = patience(lock_side(ch, &ch->shared->readers.lock, PATIENTLY));
+    int rc = patience(lock_both(ch, PATIENTLY));
     if (rc != SHMQ_OK)
         return rc;
     uint64_t word;
     bool freed = is_in_slot(ch, ticket, &word) && word_state(word) == SLOT_DEAD &&
                  free_as_drained(ch, ticket->slot_, word);
-    unlock_readers(ch);
+    unlock_both(ch);
     if (!freed)
         return error_set(SHMQ_ESTALE, "message %" PRIu64 " is not a dead letter", ticket->id);
-    cpu_fence();
     cond_signal(&ch->shared->settled);
     return SHMQ_OK;
 }

@@ -28,6 +28,17 @@ static void fill_behind_dead_letter(void)
     fill_queue();
 }
 
+/* So that the next send takes the dead letter's slot as soon as it is free. */
+static void bury_and_go_round(void)
+{
+    bury_tracked();
+    for (int slot = 1; slot < 6; slot++) {
+        queue_one();
+        take_one();
+        ack();
+    }
+}
+
 static void hold_message(void)
 {
     queue_one();
@@ -102,8 +113,9 @@ static void requeue_live_lease(void **state)
 
 static void purge_dead_letter(void **state)
 {
-    SCENARIO(.set_up = bury_tracked, .victim = purge_by_ticket, .check = check_never_called_acked,
-             .outcomes = {"D1' sent=1 crashes=1", "sent=1 drained=1 crashes=1"});
+    SCENARIO(.set_up = bury_and_go_round, .victim = purge_by_ticket,
+             .check = check_never_called_acked,
+             .outcomes = {"D1' sent=6 acked=5 crashes=1", "sent=6 acked=5 drained=1 crashes=1"});
 }
 
 int main(void)
