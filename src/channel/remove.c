@@ -27,7 +27,7 @@ static int check_unused(const struct channel *ch)
 static int abort_and_unlink(const struct channel *ch)
 {
     /* The name goes first: lacking the right to unlink it must not cost the channel its life. */
-    int rc = segment_unlink(&channel_kind, ch->name);
+    int rc = segment_unlink_own(&channel_kind, ch->name, &ch->segment);
     if (rc == SHMQ_OK)
         end_abort(ch, "the channel was removed");
     return rc;

@@ -314,6 +314,12 @@ int segment_unlink(const struct segment_kind *kind, const char *name)
     return errno == ENOENT ? missing(kind) : error_from_errno("unlinking %s", path.file);
 }
 
+int segment_unlink_own(const struct segment_kind *kind, const char *name,
+                       const struct segment *segment)
+{
+    return segment_unlinked(segment) ? missing(kind) : segment_unlink(kind, name);
+}
+
 static int by_name(const struct dirent **a, const struct dirent **b)
 {
     return strcmp((*a)->d_name, (*b)->d_name);

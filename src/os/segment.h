@@ -74,6 +74,11 @@ void segment_close(struct segment *segment);
 bool segment_unlinked(const struct segment *segment);
 int segment_unlink(const struct segment_kind *kind, const char *name);
 
+/* Unlink the name of an open segment. If it has lost it, the name is left to whatever has it now.
+ */
+int segment_unlink_own(const struct segment_kind *kind, const char *name,
+                       const struct segment *segment);
+
 /* As shmq_list(). */
 int segment_list(const struct segment_kind *kind, int (*visit)(void *context, const char *name),
                  void *context);

@@ -211,7 +211,7 @@ void shmq_limiter_close(shmq_limiter *l)
 static int unlink_and_stop(const shmq_limiter *l)
 {
     /* The name goes first: lacking the right to unlink it must not cost the limiter its life. */
-    int rc = segment_unlink(&limiter_kind, l->name);
+    int rc = segment_unlink_own(&limiter_kind, l->name, &l->segment);
     if (rc != SHMQ_OK)
         return rc;
     atomic_store(&l->shared->removed, 1);

@@ -192,7 +192,7 @@ static int end_and_unlink(const shmq_topic *t, bool force)
     char reason[SHMQ_ERROR_MAX + 1];
     snprintf(reason, sizeof reason, "topic \"%s\" was removed", t->name);
     int rc = complete(t, reason);
-    return rc == SHMQ_OK || force ? segment_unlink(&topic_kind, t->name) : rc;
+    return rc == SHMQ_OK || force ? segment_unlink_own(&topic_kind, t->name, &t->segment) : rc;
 }
 
 static int remove_topic(const char *name, bool force)

@@ -234,6 +234,28 @@ static void remove_refuses_while_processes_or_messages_remain(void **state)
     assert_rc(SHMQ_ENOENT, shmq_unlink(name));
 }
 
+static void remove_in_vain(const void *name)
+{
+    assert_int_not_equal(shmq_remove(name, 0), SHMQ_OK);
+}
+
+static void a_remove_that_was_overtaken_spares_the_names_next_channel(void **state)
+{
+    skip_if_emulated("robust futexes");
+    const char *name = new_channel(NULL);
+    pid_t stopped = stopped_with_lock(name, SHMQ_ROLE_WRITER);
+    pid_t remover = child_start(remove_in_vain, name);
+    await_sleep(remover);
+    child_stop(remover);
+    assert_ok(shmq_unlink(name));
+    assert_ok(shmq_create(name, NULL));
+    send_words(open_writer(name), "kept");
+    child_kill(stopped);
+    child_continue(remover);
+    child_join(remover);
+    assert_delivers(open_reader(name), "kept");
+}
+
 static void a_forced_remove_gives_those_attached_an_error(void **state)
 {
     struct ends c = open_ends(NULL);
@@ -318,6 +340,7 @@ int main(void)
         TEST(a_newer_format_is_refused),
         TEST(a_creation_that_runs_out_of_room_leaves_nothing),
         TEST(remove_refuses_while_processes_or_messages_remain),
+        TEST(a_remove_that_was_overtaken_spares_the_names_next_channel),
         TEST(a_forced_remove_gives_those_attached_an_error),
         TEST(channels_are_listed_in_order_until_the_visitor_stops),
         TEST(no_descriptor_or_mapping_is_left_behind),
