@@ -67,13 +67,16 @@ int room_find_slot(const struct channel *ch, struct wait *wait)
     return blocked_by(ch, wait, SHMQ_WAITING_SLOT, (struct obstacle){first, ch->slot_count});
 }
 
-/* Small messages would take each gap before it grew big enough for a large one. So the first writer
- * to wait for memory claims the next turn. Its claim lapses should it be stopped. */
+/*
+ * Small messages would take each gap before it grew big enough for a large one. So the first writer
+ * to wait for memory claims the next turn. Its claim lapses should it be stopped. It does not hold
+ * up a writer with reservations, since those may be the very memory that it waits for.
+ */
 static bool behind_claim(const shmq_writer *w, struct wait *wait)
 {
     const struct writer_side *writers = &w->member.ch.shared->writers;
     uint64_t claimant = load_relaxed(&writers->claimant);
-    if (likely(!claimant) || claimant == sender_serial(w->sender))
+    if (likely(!claimant) || claimant == sender_serial(w->sender) || w->member.holding)
         return false;
     int64_t now_ns = clock_coarse_ns();
     if (writers->claimed_ns > now_ns || writers->claimed_ns <= now_ns - CLAIM_LAPSES_NS)
@@ -103,19 +106,20 @@ static void give_up_claim(shmq_writer *w)
     cond_signal(&shared->settled);
 }
 
-int room_find_extent(shmq_writer *w, size_t size, struct wait *wait)
+int room_find_extent(shmq_writer *w, struct want want, struct wait *wait)
 {
     const struct channel *ch = &w->member.ch;
     if (behind_claim(w, wait))
         return BLOCKED;
-    uint32_t granules = (uint32_t)granules_for(size);
+    uint32_t granules = (uint32_t)granules_for(want.size);
     struct obstacle obstacle;
     int rc = arena_find(ch, granules, &obstacle);
     if (likely(rc != BLOCKED))
         return rc;
     if (!arena_would_fit(ch, granules, ~IN(SLOT_DEAD)))
         return full_of_dead("payload memory");
-    claim(w, wait);
+    if (!want.glance)
+        claim(w, wait);
     return blocked_by(ch, wait, SHMQ_WAITING_MEMORY, obstacle);
 }
 

@@ -69,6 +69,16 @@ HOT_INLINE struct want want_for(const shmq_item *item)
     return (struct want){.place = true, .storage = true, .refusable = true, .size = item->size};
 }
 
+/* Under the writers' lock: whether a later item of a batch can be put there and then. */
+HOT_INLINE bool fits_at_once(shmq_writer *w, const shmq_item *item, struct wait *wait)
+{
+    const struct channel *ch = &w->member.ch;
+    struct want want = want_for(item);
+    want.glance = true;
+    return check_item(ch, item) == SHMQ_OK && copies_under_lock(ch, item) &&
+           room_find(w, want, wait) == SHMQ_OK;
+}
+
 /* Under the writers' lock, with room found. */
 HOT_INLINE int put(shmq_writer *w, shmq_item *item, int64_t now_ns)
 {
@@ -146,12 +156,9 @@ HOT_INLINE int send_some(shmq_writer *w, shmq_item *items, size_t count, size_t 
     size_t done = 0;
     count = MIN(count, SENDS_PER_LOCK);
     while ((rc = put(w, &items[done], wait->now_ns)) == SHMQ_OK && ++done < count) {
-        const shmq_item *next = &items[done];
-        if (next->size <= INLINE_BYTES)
+        if (items[done].size <= INLINE_BYTES)
             done += put_small(w, &items[done], count - done, wait->now_ns);
-        next = &items[done];
-        if (done == count || check_item(ch, next) != SHMQ_OK || !copies_under_lock(ch, next) ||
-            room_find(w, want_for(next), wait) != SHMQ_OK)
+        if (done == count || !fits_at_once(w, &items[done], wait))
             break;
     }
     unlock_writers(ch);

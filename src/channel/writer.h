@@ -29,6 +29,7 @@ struct want {
     bool place;     /* in the queue */
     bool storage;   /* a slot and, for a size over INLINE_BYTES, an extent */
     bool refusable; /* there is a message, which a dropping mode may drop instead */
+    bool glance;    /* it will not wait for what is lacking, so must claim nothing */
     size_t size;
 };
 
@@ -53,7 +54,7 @@ static inline int check_size(const struct channel *ch, size_t size)
 /* room.c. The slow halves of room_find(), under the writers' lock. */
 int room_find_place(struct member *m, struct wait *wait);
 int room_find_slot(const struct channel *ch, struct wait *wait);
-int room_find_extent(shmq_writer *w, size_t size, struct wait *wait);
+int room_find_extent(shmq_writer *w, struct want want, struct wait *wait);
 
 /* Under the writers' lock: the places that there are without asking what readers have taken. */
 HOT_INLINE uint64_t places_in_sight(const struct channel *ch)
@@ -89,7 +90,7 @@ HOT_INLINE int room_find(shmq_writer *w, struct want want, struct wait *wait)
 
     if (unlikely(!slot_in_sight(ch)))
         rc = room_find_slot(ch, wait);
-    return rc == SHMQ_OK && wants_extent(want) ? room_find_extent(w, want.size, wait) : rc;
+    return rc == SHMQ_OK && wants_extent(want) ? room_find_extent(w, want, wait) : rc;
 }
 
 /* room.c. Carry on from a room_find() that gave `found`, with the lock since released. */

@@ -1,6 +1,7 @@
 /* The payload budget: its bounds, reuse after fragmentation, fairness, and a segment's size. */
 #include "support/peers.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -157,6 +158,52 @@ static void a_writer_that_gave_up_leaves_no_claim(void **state)
     assert_ok(send_pattern(open_writer(c.name), KIB, 0, SHMQ_NOWAIT));
 }
 
+static void ack_for_ever(const void *name)
+{
+    shmq_reader *r = open_reader(name);
+    for (shmq_msg msg; shmq_recv(r, &msg, SHMQ_FOREVER) == SHMQ_OK;)
+        assert_ok(shmq_ack(r, &msg));
+}
+
+/* On one core, the reader that the first item wakes makes room just before the second is tried. */
+static void send_batches_beside_a_reader(const void *name)
+{
+    static const char data[KIB];
+    cpu_set_t one_core = {0};
+    CPU_SET(sched_getcpu(), &one_core);
+    assert_int_equal(sched_setaffinity(0, sizeof one_core, &one_core), 0);
+    pid_t reader = child_start(ack_for_ever, name);
+    shmq_writer *w = open_writer(name);
+    shmq_writer *other = open_writer(name);
+    for (int round = 0; round < 50; round++) {
+        shmq_item items[] = {{.data = data, .size = KIB}, {.data = data, .size = KIB}};
+        await_sleep(reader);
+        assert_ok(shmq_send_batch(w, items, COUNT_OF(items), NULL, PATIENCE));
+        assert_ok(shmq_flush(w, PATIENCE));
+        assert_ok(shmq_send(other, data, KIB, SHMQ_NOWAIT));
+        assert_ok(shmq_flush(other, PATIENCE));
+    }
+    child_kill(reader);
+}
+
+static void a_batch_that_never_had_to_wait_leaves_no_claim(void **state)
+{
+    const char *name = new_channel(CONFIG(.max_size = KIB, .memory = KIB));
+    child_join(child_start(send_batches_beside_a_reader, name));
+}
+
+static void a_claim_does_not_hold_up_a_writer_whose_reservation_it_waits_for(void **state)
+{
+    struct ends c = open_small();
+    shmq_buffer buffers[2];
+    assert_ok(shmq_reserve(c.w, KIB, &buffers[0], SHMQ_NOWAIT));
+    pid_t large = blocked_writer(c.name, BUDGET, SHMQ_WAITING_MEMORY, SHMQ_OK);
+    assert_ok(shmq_reserve(c.w, KIB, &buffers[1], SHMQ_NOWAIT));
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        assert_ok(shmq_unreserve(c.w, &buffers[i]));
+    child_join(large);
+}
+
 static void leases_that_fill_the_spare_slots_block_writers(void **state)
 {
     struct ends c = open_ends(CONFIG(.capacity = 2, .spare_slots = 1));
@@ -195,6 +242,8 @@ int main(void)
         TEST(a_stopped_writers_claim_on_memory_lapses),
         TEST(a_dead_writers_claim_on_memory_lapses),
         TEST(a_writer_that_gave_up_leaves_no_claim),
+        TEST(a_batch_that_never_had_to_wait_leaves_no_claim),
+        TEST(a_claim_does_not_hold_up_a_writer_whose_reservation_it_waits_for),
         TEST(leases_that_fill_the_spare_slots_block_writers),
         TEST(a_segment_is_its_budget_plus_a_little_per_slot_all_allocated_at_creation),
     };
