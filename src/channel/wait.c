@@ -249,6 +249,21 @@ static void first_blocked(struct member *m, struct wait *wait, int64_t now_ns)
     pace_fall_behind(m, wait->blocker.word ? wait->deadline.timeout_ns : SHMQ_NOWAIT);
 }
 
+/* A taker that slept may have had the wake-up for several messages, or places. Pass it on. */
+static void pass_on(const struct channel *ch, struct cond *cond)
+{
+    const struct shared *shared = ch->shared;
+    bool more = false;
+    cpu_fence();
+    if (cond == &shared->message)
+        more = anything_queued(ch) || channel_completed(ch) || ch->config.capacity == 0;
+    else if (cond == &shared->room)
+        more = load_relaxed(&shared->writers.tail) - load_relaxed(&shared->readers.head) <
+               ch->config.capacity;
+    if (more)
+        cond_signal(cond);
+}
+
 int wait_step(struct member *m, struct wait *wait)
 {
     const struct blocker *blocker = &wait->blocker;
@@ -276,6 +291,8 @@ int wait_step(struct member *m, struct wait *wait)
     struct cond *cond = wait_cond(&m->ch, blocker->why);
     enum cond_role role = role_in(m, wait);
     if (wait->ticket.word != &cond->words[role]) {
+        if (wait->slept_on)
+            pass_on(&m->ch, wait->slept_on); /* it cannot use what it may have been woken for */
         wait->ticket = cond_arm(cond, role);
     } else if (nowait) {
         pollable_park(m->pollable, wait->ticket, blocker);
@@ -285,21 +302,6 @@ int wait_step(struct member *m, struct wait *wait)
         sleep_once(m, wait, cond, now_ns);
     }
     return SHMQ_OK;
-}
-
-/* A taker that slept may have had the wake-up for several messages, or places. Pass it on. */
-static void pass_on(const struct channel *ch, struct cond *cond)
-{
-    const struct shared *shared = ch->shared;
-    bool more = false;
-    cpu_fence();
-    if (cond == &shared->message)
-        more = anything_queued(ch) || channel_completed(ch) || ch->config.capacity == 0;
-    else if (cond == &shared->room)
-        more = load_relaxed(&shared->writers.tail) - load_relaxed(&shared->readers.head) <
-               ch->config.capacity;
-    if (more)
-        cond_signal(cond);
 }
 
 void wait_tidy(struct member *m, struct wait *wait, int rc)

@@ -30,7 +30,7 @@ struct blocker {
 
 struct wait {
     struct deadline deadline;
-    int64_t now_ns;   /* coarse, for stamps; renewed by each step */
+    int64_t now_ns;   /* coarse, for stamps; renewed after a sleep or a wait for a lock */
     int64_t began_ns; /* when it was first blocked, or 0; until then the rest is unset */
     struct blocker blocker;
     struct cond_ticket ticket; /* armed before the latest attempt, unless its word is NULL */

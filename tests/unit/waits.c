@@ -152,6 +152,7 @@ static void a_close_that_cannot_get_the_lock_leaves_its_leases_to_be_reaped(void
 enum wake_up {
     BY_SEND,
     BY_RECEIVE,
+    BY_RELAY, /* of a writer that is woken for a place, and then lacks memory */
     BY_ACK,
     BY_NACK,
     BY_LAST_ACK,
@@ -162,13 +163,17 @@ enum wake_up {
 
 static pid_t start_sleeper(struct ends c, enum wake_up how, shmq_msg *held)
 {
-    if (how == BY_ACK || how == BY_NACK || how == BY_LAST_ACK) {
+    if (how == BY_RELAY || how == BY_ACK || how == BY_NACK || how == BY_LAST_ACK) {
         assert_ok(send_pattern(c.w, 1024, 0, SHMQ_NOWAIT));
         assert_ok(shmq_recv(c.r, held, SHMQ_NOWAIT));
     }
     switch (how) {
     case BY_RECEIVE:
         send_words(c.w, "a");
+        return blocked_writer(c.name, 1, SHMQ_WAITING_CAPACITY, SHMQ_OK);
+    case BY_RELAY:
+        send_words(c.w, "a");
+        blocked_writer(c.name, 1024, SHMQ_WAITING_CAPACITY, SHMQ_OK);
         return blocked_writer(c.name, 1, SHMQ_WAITING_CAPACITY, SHMQ_OK);
     case BY_ACK:
         return blocked_writer(c.name, 1024, SHMQ_WAITING_MEMORY, SHMQ_OK);
@@ -192,6 +197,7 @@ static int wake_sleeper(struct ends c, enum wake_up how, shmq_msg *held)
     case BY_SEND:
         return shmq_send(c.w, "a", 1, SHMQ_NOWAIT);
     case BY_RECEIVE:
+    case BY_RELAY:
         return shmq_recv(c.r, held, SHMQ_NOWAIT);
     case BY_NACK:
         return shmq_nack(c.r, held, 0, NULL);
