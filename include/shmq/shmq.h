@@ -359,7 +359,8 @@ int shmq_recv_batch(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count, i
  * The message is done with. Takes no lock and never waits.
  *
  * Returns SHMQ_OK, or SHMQ_ESTALE if the lease was lost or already settled. Even a lost lease's
- * bytes stay intact until this call, or another that settles it, lets go of them.
+ * bytes stay intact until this call, or another that settles it, lets go of them. Where one reader
+ * has had the same message twice, settling one delivery twice may let go of the other's.
  */
 int shmq_ack(shmq_reader *r, const shmq_msg *msg);
 

@@ -30,6 +30,8 @@ static bool was_taken_back(const shmq_reader *r, const shmq_msg *msg)
 {
     const struct member *m = &r->member;
     uint64_t word;
+    if (load_relaxed(&m->ch.slots[msg->slot_].id) != msg->id)
+        return false; /* a marked slot is never reused, so any mark is a later message's */
     if (leased_to(&m->ch, msg->slot_, m->index, &word))
         return r->extra_holds[msg->slot_] > 0; /* else the one mark is the later lease's */
     return (word & FLAG_REVOKED) && mark_test(m->marks, msg->slot_);

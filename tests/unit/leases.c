@@ -138,6 +138,26 @@ static void a_lost_leases_bytes_stay_intact_until_its_holder_lets_go(void **stat
     }
 }
 
+static void acking_an_earlier_message_again_does_not_let_go_of_a_lost_lease(void **state)
+{
+    struct ends c = open_ends(CONFIG(.capacity = 1, .spare_slots = 1));
+    shmq_reader *slow = open_reader(c.name);
+    send_words(c.w, "a");
+    shmq_msg earlier = take(slow, "a");
+    assert_ok(shmq_ack(slow, &earlier));
+    send_words(c.w, "b");
+    assert_delivers(c.r, "b");
+    send_words(c.w, "c");
+    shmq_msg lost = take(slow, "c");
+    assert_ptr_equal(lost.data, earlier.data);
+    take_back(c.name, lost.id);
+    assert_delivers(c.r, "c");
+
+    assert_rc(SHMQ_ESTALE, shmq_ack(slow, &earlier));
+    churn(c, 100);
+    assert_memory_equal(lost.data, "c", 1);
+}
+
 static void a_lost_leases_bytes_survive_a_drain_of_everything(void **state)
 {
     struct ends c = open_tight(2048);
@@ -181,6 +201,7 @@ int main(void)
         TEST(running_out_with_several_dead_letters_none),
         TEST(an_old_receipt_is_stale_even_when_the_same_reader_has_the_message_again),
         TEST(a_lost_leases_bytes_stay_intact_until_its_holder_lets_go),
+        TEST(acking_an_earlier_message_again_does_not_let_go_of_a_lost_lease),
         TEST(a_lost_leases_bytes_survive_a_drain_of_everything),
         TEST(a_lost_leases_memory_is_freed_when_its_holder_dies),
         TEST(a_lost_leases_memory_is_freed_when_its_holder_closes),
