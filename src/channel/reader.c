@@ -135,7 +135,8 @@ static int lease_picked(shmq_reader *r, struct pick pick, shmq_msg *msg, int64_t
     uint32_t deliveries = word_deliveries(pick.word);
     uint64_t leased = word_next(pick.word, SLOT_LEASED, pick.word & FLAG_SUSPECT, r->member.index,
                                 deliveries + (deliveries < UINT16_MAX));
-    if (!slot_message(ch, pick.index, leased, msg) && slot_unchanged(slot, pick.word))
+    shmq_msg taken;
+    if (!slot_message(ch, pick.index, leased, &taken) && slot_unchanged(slot, pick.word))
         return slot_nonsense();
     store_relaxed(&slot->leased_ns, now_ns);
     reader_hold(r, pick);
@@ -146,12 +147,13 @@ static int lease_picked(shmq_reader *r, struct pick pick, shmq_msg *msg, int64_t
         retry_pop(ch);
         r->on_last_try = retry_is_last_try(ch, pick.word);
     } else if (offer_take(ch, pick, leased)) {
-        msg->id = load_relaxed(&slot->id);
+        taken.id = load_relaxed(&slot->id);
     } else {
         reader_let_go(r, pick.index);
         return BLOCKED;
     }
     store_relaxed(&slot->due_ns, lease_end_ns(ch));
+    *msg = taken;
     return SHMQ_OK;
 }
 

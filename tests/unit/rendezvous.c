@@ -103,6 +103,32 @@ static void offer_briefly(const void *unused)
     close_writer(w);
 }
 
+static void offer_and_withdraw(const void *name)
+{
+    shmq_writer *w = open_writer(name);
+    for (int i = 0; i < 100000; i++)
+        shmq_send(w, "a", 1, 1);
+    close_writer(w);
+}
+
+static void an_offer_withdrawn_under_a_receive_leaves_its_output_alone(void **state)
+{
+    const char *name = new_channel(CONFIG(.capacity = 0, .writers = 1));
+    shmq_reader *r = open_reader(name);
+    pid_t writer = child_start(offer_and_withdraw, name);
+    int rc = SHMQ_OK;
+    while (rc == SHMQ_OK || rc == SHMQ_ETIMEDOUT) {
+        shmq_msg msg = {0};
+        rc = shmq_recv(r, &msg, SHMQ_NOWAIT);
+        if (rc == SHMQ_OK)
+            assert_ok(shmq_ack(r, &msg));
+        else
+            assert_null(msg.data);
+    }
+    assert_rc(SHMQ_ECLOSED, rc);
+    child_join(writer);
+}
+
 static void when_timeouts_race_with_a_reader_exactly_the_successful_sends_arrive(void **state)
 {
     race = shared_memory(sizeof *race);
@@ -137,6 +163,7 @@ int main(void)
         TEST(a_taken_message_is_redelivered_like_any_other),
         TEST(completion_turns_a_waiting_sender_away),
         TEST(a_dead_senders_offer_does_not_block_others),
+        TEST(an_offer_withdrawn_under_a_receive_leaves_its_output_alone),
         TEST(when_timeouts_race_with_a_reader_exactly_the_successful_sends_arrive),
     };
     return RUN_TESTS(tests);
