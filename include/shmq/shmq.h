@@ -4,7 +4,8 @@
  * Errors.   Calls return SHMQ_OK or a negative SHMQ_E* code, and set their outputs only on success
  *           unless they say otherwise. Any call may return SHMQ_EINVAL for a bad argument and
  *           SHMQ_ECORRUPT for a damaged segment. The library never prints and never exits.
- * Timeouts. Nanoseconds on the monotonic clock. Signals do not end a wait; a cancel token does.
+ * Timeouts. Nanoseconds on the monotonic clock. Any negative one is for ever, so stop a countdown
+ *           at 0. Signals do not end a wait; a cancel token does.
  *           A timeout holds even while a stopped process has one of the channel's locks, but a lock
  *           is always given 20 ms, so that a busy channel is not mistaken for a full or empty one.
  *           A call that takes no timeout gives up on a lock after a second, with SHMQ_EBUSY.

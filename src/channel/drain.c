@@ -311,8 +311,11 @@ static int drain(struct drain *d, const char *name, const shmq_drain_options *op
 
 int shmq_drain(const char *name, const shmq_drain_options *options, shmq_drain_report *report)
 {
+    int rc = options_check(report);
+    if (rc != SHMQ_OK)
+        return error_context(rc, "drain", name);
     struct drain *d = calloc(1, sizeof *d);
-    int rc = d ? drain(d, name, options) : error_from_errno("starting");
+    rc = d ? drain(d, name, options) : error_from_errno("starting");
     if (rc == SHMQ_OK)
         options_export(report, &d->report, sizeof d->report);
     if (d && d->saved && (rc == SHMQ_ECORRUPT || rc == SHMQ_EVERSION) && asked(d, SHMQ_DRAIN_ALL))

@@ -23,14 +23,20 @@ static void copy_fields(void *to, const void *from, size_t size)
         memcpy((char *)to + PREFIX, (const char *)from + PREFIX, size - PREFIX);
 }
 
+int options_check(const void *given)
+{
+    if (given && (size_of(given) < PREFIX || size_of(given) > LARGEST))
+        return error_set(SHMQ_EINVAL, "struct_size is %zu: start from the struct's _INIT macro",
+                         size_of(given));
+    return SHMQ_OK;
+}
+
 int options_import(void *known, size_t size, const void *given)
 {
-    if (!given)
-        return SHMQ_OK;
+    int rc = options_check(given);
+    if (rc != SHMQ_OK || !given)
+        return rc;
     size_t given_size = size_of(given);
-    if (given_size < PREFIX || given_size > LARGEST)
-        return error_set(SHMQ_EINVAL, "struct_size is %zu: start from the struct's _INIT macro",
-                         given_size);
     for (size_t at = size; at < given_size; at++)
         if (((const char *)given)[at])
             return error_set(SHMQ_EINVAL, "an option is set that libshmq %s does not know",

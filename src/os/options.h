@@ -10,6 +10,9 @@
  */
 int options_import(void *known, size_t size, const void *given);
 
+/* Refuse a struct whose struct_size was never set. Ask before the work that it is to report on. */
+int options_check(const void *given);
+
 /* Fill as much of the caller's struct, which may be NULL, as both sides know. */
 void options_export(void *given, const void *known, size_t size);
 

@@ -308,6 +308,8 @@ static uint32_t count_pending(struct publisher *p)
 static int publish(shmq_topic *t, const void *data, size_t size, const uint64_t *tag,
                    shmq_publish_report *report, int64_t timeout_ns)
 {
+    if (report && options_check(report) != SHMQ_OK)
+        return error_context(SHMQ_EINVAL, "publish to", t ? t->name : NULL);
     struct failure failure;
     failure.rc = SHMQ_OK;
     struct event event = {data, size, SHMQ_PUBLISH_REPORT_INIT, &failure};

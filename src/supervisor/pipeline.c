@@ -230,7 +230,10 @@ static int run_pipeline(shmq_pipeline *pipeline, shmq_pipeline_report *report)
 int shmq_pipeline_run(shmq_pipeline *pipeline, shmq_pipeline_report *report)
 {
     shmq_pipeline_report known = SHMQ_PIPELINE_REPORT_INIT;
-    int rc = pipeline ? run_pipeline(pipeline, &known) : refuse("the pipeline is NULL");
+    int rc = options_check(report);
+    if (rc != SHMQ_OK)
+        return rc;
+    rc = pipeline ? run_pipeline(pipeline, &known) : refuse("the pipeline is NULL");
     options_export(report, &known, sizeof known);
     return rc;
 }

@@ -93,6 +93,15 @@ static void a_newer_programs_long_struct_works_unless_it_sets_what_is_unknown(vo
     assert_invalid(shmq_create(unique_name(), &config.known));
 }
 
+static void a_report_with_no_size_is_refused_before_anything_is_done(void **state)
+{
+    struct ends c = open_ends(NULL);
+    send_words(c.w, "a");
+    assert_invalid(
+        shmq_drain(c.name, DRAIN_OPTIONS(.flags = SHMQ_DRAIN_ALL), &(shmq_drain_report){0}));
+    assert_delivers(c.r, "a");
+}
+
 static void missing_pointers_are_refused(void **state)
 {
     struct ends c = open_ends(NULL);
@@ -199,6 +208,7 @@ int main(void)
         TEST(settings_out_of_range_are_refused_and_create_nothing),
         TEST(an_older_programs_short_struct_gets_the_defaults_for_the_rest),
         TEST(a_newer_programs_long_struct_works_unless_it_sets_what_is_unknown),
+        TEST(a_report_with_no_size_is_refused_before_anything_is_done),
         TEST(missing_pointers_are_refused),
         TEST(a_message_or_buffer_that_was_never_handed_out_settles_nothing),
         TEST(unknown_and_contradictory_flags_are_refused),
