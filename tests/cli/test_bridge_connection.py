@@ -47,6 +47,8 @@ def lock_up(redis):
     ("push NAME rediss:// s", "TLS"),
     ("push NAME redis:// s", "no host"),
     ("push NAME redis://[ s", "IPv6"),
+    ("push NAME URL jobs://alice@example", "only the URL"),
+    ("pull URL s NAME --group g --consumer=worker://alice@example", "only the URL"),
 ])
 def test_wrong_usage_is_named(run, stopped_redis, name, line, says):
     for word, value in dict(NAME=name, URL=stopped_redis.url, PATH=stopped_redis.path).items():
@@ -141,6 +143,41 @@ def test_the_password_is_never_shown(run, spawn, stopped_redis, one_message):
     assert all(text and b"s3cr" not in text for text in shown), shown
 
 
+@pytest.mark.parametrize("url", ["unix://:s3cretPATH", "unix://alice:s3cretPATH",
+                                 "redis://127.0.0.1,password=s3cret"])
+def test_a_misplaced_password_is_not_taken_for_the_address(run, stopped_redis, one_message, url):
+    stopped_redis.url = url.replace("PATH", stopped_redis.path)
+    assert b"s3cr" not in run(*push(one_message, stopped_redis), code=2, timeout=10).stderr
+
+
+def test_a_login_and_a_socket_may_both_hold_an_at_sign(run, redis, one_message):
+    lock_up(redis)
+    os.symlink(redis.path, f"{redis.folder}/redis@1")
+    redis.url = f"unix://:{PASSWORD}@{redis.folder}/redis@1"
+    run(*push(one_message, redis), timeout=10)
+    assert redis.payloads("s") == [b"hello"]
+
+
+def test_a_redis_that_hangs_up_on_idle_clients_finds_none(run, spawn, redis, new_name):
+    redis("CONFIG", "SET", "timeout", 2)
+    empty, full = new_name(), new_name()
+    run("shmq-create", empty)
+    run("shmq-send", full, "--create", "--capacity", 1, "local")
+    pullers = [spawn(*pull(redis, sink, "--pushers", 0, "--group", sink)) for sink in (empty, full)]
+    redis.wait_for(lambda: b"connected_clients:5" in redis("INFO", "clients"))
+    for _ in range(2):  # the second outlasts any connection that was idle before it
+        with socket.socket(socket.AF_UNIX) as idle:
+            idle.settimeout(60)
+            idle.connect(redis.path)
+            assert idle.recv(1) == b""
+    redis.add("s", ["x"])
+    assert run("shmq-recv", empty, "--count", 1).stdout == b"x\n"
+    assert run("shmq-recv", full, "--count", 2).stdout == b"local\nx\n"
+    for puller in pullers:
+        puller.terminate()
+        assert finish(puller, 128 + signal.SIGTERM) == ""
+
+
 def test_it_starts_first_and_tells_of_each_outage_once(run, spawn, stopped_redis, new_name):
     redis, source, sink = stopped_redis, new_name(), new_name()
     bridges = [spawn(*push(source, redis, "--create")), spawn(*pull(redis, sink, "--create"))]
@@ -196,7 +233,7 @@ def test_a_connection_that_goes_silent_is_given_up(spawn, stopped_redis, one_mes
 
 def test_a_full_redis_holds_the_pusher_up_but_not_the_puller(
         run, spawn, redis, one_message, new_name, stat, wait_for):
-    redis("XADD", "s", "*", "other", "for the dead stream")
+    redis("XADD", "s", "*", *numbers(10000))  # too many fields to be buried without memory
     redis.add("s", numbers(3))
     redis("XGROUP", "CREATE", "s", "g", 0)
     end_stream(redis)
@@ -215,18 +252,23 @@ def test_a_full_redis_holds_the_pusher_up_but_not_the_puller(
     assert redis("XLEN", "s:dead") == 1
 
 
-def test_memory_that_runs_out_mid_batch_loses_nothing(run, spawn, redis, new_name):
+@pytest.mark.parametrize("obstacle", ["no group yet", "a dead letter first"])
+def test_a_stream_that_fills_redis_still_empties(run, spawn, redis, new_name, obstacle):
     source, sink = new_name(), new_name()
     payloads = [number.ljust(4000) for number in numbers(1500)]
     run("shmq-send", source, "--create", "--capacity", 1500, "--memory", "8M", "--complete",
         input=lines(payloads))
-    redis("XGROUP", "CREATE", "s", "g", 0, "MKSTREAM")
-    redis("CONFIG", "SET", "maxmemory", "4mb")
+    if obstacle == "a dead letter first":
+        redis("XADD", "s", "*", "other", "field")
+        redis("XGROUP", "CREATE", "s", "g", 0)
+    redis("CONFIG", "SET", "maxmemory", "5mb")
     pusher = spawn(*push(source, redis))
     assert "OOM" in next_report(pusher)
+    redis("CONFIG", "SET", "maxmemory", "4mb")  # so that no freed buffer makes room
     spawn(*pull(redis, sink, "--create"))
     assert set(run("shmq-recv", sink, "--wait").stdout.splitlines()) == set(payloads)
     finish(pusher)
+    assert redis("XLEN", "s:dead") == (obstacle == "a dead letter first")
 
 
 def test_a_server_that_is_not_redis_ends_it(spawn, stopped_redis, one_message):

@@ -67,6 +67,16 @@ def test_memory_counts_as_room_too(run, redis, name, puller):
     finish(child)
 
 
+def test_a_large_message_in_a_slow_worker_does_not_hold_up_small_ones(
+        run, redis, name, puller, hold):
+    redis.add("s", [b"x" * 200_000])
+    run("shmq-create", name, "--memory", "256k", "--max-size", "256k")
+    puller(1)
+    hold(name, "lease", 1)
+    redis.add("s", numbers(3))
+    assert run("shmq-recv", name, "--count", 3).stdout == lines(numbers(3))
+
+
 def test_a_restart_repeats_nothing_and_learns_what_it_missed(
         run, redis, name, puller, hold, stat, wait_for):
     redis.add("s", ["acked", "dead", "drained"])
@@ -256,12 +266,45 @@ def test_a_new_channel_of_the_same_name_does_not_hide_a_removal(run, redis, name
     assert total_pending(redis) == 2
 
 
-def test_it_lets_go_of_a_channel_that_no_worker_can_reach(redis, name, puller):
+@pytest.mark.parametrize("history", ["none", "it restarted", "a worker died with them all"])
+def test_it_lets_go_of_a_channel_that_no_worker_can_reach(redis, name, puller, crash, history):
     redis.add("s", numbers(2))
     child = puller(2)
+    if history == "it restarted":
+        redis.wait_for_calls(b"eval", 1)
+        child.kill()
+        child.wait()
+        child = puller(2)
+        redis.wait_for_calls(b"eval", 3)
+    elif history != "none":
+        crash(name, "lease", 2)
     os.unlink(f"/dev/shm/shmq.{name}")
     assert "unlinked" in finish(child, 1)
     assert (total_pending(redis), ledgers(name)) == (2, [])
+
+
+def test_it_goes_on_for_a_worker_that_is_attached_to_an_unlinked_channel(
+        redis, name, puller, hold):
+    redis.add("s", numbers(2))
+    child = puller(2)
+    hold(name, "lease", 1)
+    os.unlink(f"/dev/shm/shmq.{name}")
+    redis.wait_for_calls(b"eval", 20)  # past its first check on the workers
+    assert child.poll() is None
+
+
+def test_the_next_puller_clears_away_the_ledgers_of_removed_channels(run, redis, new_name, puller):
+    removed, kept, running, new = (new_name() for _ in range(4))
+    redis.add("s", ["x"])
+    *killed, stopped = (puller(1, "--group", name, channel=name)
+                        for name in (removed, kept, running))
+    stopped.send_signal(signal.SIGSTOP)
+    for child in killed:
+        child.kill()
+        child.wait()
+    run("shmq-rm", "--force", removed, running)
+    puller(1, channel=new)
+    assert [len(ledgers(name)) for name in (removed, kept, running)] == [0, 1, 1]
 
 
 def test_a_channel_completed_too_soon_is_an_error(run, redis, name, puller):

@@ -141,3 +141,26 @@ def test_it_tells_of_dead_letters_that_stay_behind(run, redis, name, dead_letter
     dead_letter(name, "x")
     run("shmq-complete", name)
     assert b"1 dead letter," in run(*push(name, redis)).stderr
+
+
+@pytest.fixture
+def one_large_among_small(run, name):
+    run("shmq-send", name, "--create", "--memory", "16M", "--max-size", "8M", "--complete",
+        input=lines([*numbers(5), b"x" * (4 << 20), b"last"]))
+
+
+def test_what_redis_calls_too_large_becomes_a_dead_letter(
+        run, redis, name, one_large_among_small, stat):
+    redis("CONFIG", "SET", "proto-max-bulk-len", "1mb")
+    assert b"proto-max-bulk-len" in run(*push(name, redis)).stderr
+    assert (redis.payloads("s"), stat(name)["dead"]) == ([*numbers(5), b"last"], 1)
+
+
+def test_a_message_that_redis_hangs_up_on_does_not_repeat_the_others_for_ever(
+        spawn, redis, name, one_large_among_small, stat, wait_for):
+    redis("CONFIG", "SET", "client-query-buffer-limit", "1mb")
+    pusher = spawn(*push(name, redis))
+    wait_for(lambda: stat(name)["acked"] == 5)
+    redis("CONFIG", "SET", "client-query-buffer-limit", "1gb")
+    finish(pusher)
+    assert stat(name)["acked"] == 7 and len(set(redis.payloads("s"))) == 7

@@ -52,16 +52,23 @@ static char *end_of_login(char *rest)
     return rest[0] == '/' ? NULL : strrchr(rest, '@');
 }
 
+static char *end_of_socket_login(char *rest)
+{
+    char *end = end_of_login(rest);
+
+    while (end != NULL && end[1] != '/')
+        end = memrchr(rest, '@', (size_t)(end - rest));
+    return end;
+}
+
 static const char *unless_empty(const char *text)
 {
     return text != NULL && text[0] != '\0' ? text : NULL;
 }
 
 /* Returns what follows the login. */
-static char *parse_login(char *rest, struct address *address)
+static char *parse_login(char *rest, char *end, struct address *address)
 {
-    char *end = end_of_login(rest);
-
     address->password = unless_empty(getenv(PASSWORD_VARIABLE));
     if (end == NULL)
         return rest;
@@ -78,6 +85,7 @@ static const char *parse_database(const char *text, struct address *address)
     return parse_number(text, &address->database) ? NULL : "its database is not a number";
 }
 
+/* The host and the path get printed, so these two refuse what may be a misplaced password. */
 static const char *parse_server(char *rest, struct address *address)
 {
     const char *database = unless_empty(split(rest, '/'));
@@ -90,6 +98,9 @@ static const char *parse_server(char *rest, struct address *address)
     address->port = DEFAULT_PORT;
     if (rest[0] == '\0')
         return "it names no host";
+    for (const char *at = rest; *at != '\0'; at++)
+        if (!isalnum((unsigned char)*at) && strchr(".-_:%", *at) == NULL)
+            return "its host is neither a name nor an address";
     if (port != NULL &&
         (!parse_number(port, &address->port) || address->port < 1 || address->port > UINT16_MAX))
         return "its port is not a number from 1 to 65535";
@@ -103,6 +114,8 @@ static const char *parse_socket(char *rest, struct address *address)
     address->path = percent_decode(rest);
     if (rest[0] == '\0')
         return "it names no socket";
+    if (rest[0] != '/')
+        return "the path of its socket must start with /, after the @ of any login";
     if (strlen(rest) >= sizeof((struct sockaddr_un *)NULL)->sun_path)
         return "the path of a socket has at most 107 bytes";
     address->shown = must(strdup(rest));
@@ -119,7 +132,7 @@ const char *address_parse(const char *url, struct address *address)
         return "TLS is not supported: connect through a tunnel, such as stunnel or ssh -L";
     if (rest == NULL)
         return "it starts with neither redis:// nor unix://";
-    rest = parse_login(rest, address);
+    rest = parse_login(rest, server ? end_of_login(rest) : end_of_socket_login(rest), address);
     if (address->user != NULL && address->password == NULL)
         return "it has a user but no password: write USER:PASSWORD@ or :PASSWORD@, or "
                "set " PASSWORD_VARIABLE;

@@ -170,7 +170,10 @@ enum step intake_receive(struct puller *p, int64_t timeout_ns)
     return step == STEP_OK && p->intake.reply != NULL ? take_reply(p) : step;
 }
 
-/* Redis tells no sizes before it is read, so the room in memory is judged by recent ones. */
+/*
+ * Redis tells no sizes before it is read, so the room in memory is judged by recent ones. They may
+ * mislead, so while any memory is free, an eager read asks for at least one.
+ */
 static size_t how_many(const struct puller *p, uint64_t places, bool eager)
 {
     const struct intake *in = &p->intake;
@@ -180,9 +183,10 @@ static size_t how_many(const struct puller *p, uint64_t places, bool eager)
     if (in->usual_size > IN_SLOT_BYTES) {
         uint64_t memory = p->config->memory;
         uint64_t size = MIN(in->usual_size, memory);
+        uint64_t unused = memory - MIN(p->ledger.bytes, memory);
 
         most = MIN(most, MAX(MIN(memory, REPLY_BYTES) / size, 1));
-        room = MIN(room, (memory - MIN(p->ledger.bytes, memory)) / size);
+        room = MIN(room, MAX(unused / size, eager && unused > 0 ? 1U : 0U));
     }
     return eager || room >= most / 4 ? MIN(most, room) : 0;
 }
@@ -211,8 +215,7 @@ enum step intake_ask(struct puller *p, uint64_t places, bool eager)
                     job.group, job.consumer, count.text, job.stream);
         return link_flush(&in->link);
     }
-    /* These replies may name entries that we hold. Were one settled meanwhile, it would seem new.
-     */
+    /* These replies may name entries that we hold, which would seem new if settled meanwhile. */
     enum step step = link_await(&in->link, &in->reply);
     p->moved = true;
     return step == STEP_OK ? take_reply(p) : step;
@@ -235,7 +238,8 @@ static int send_arrival(struct puller *p, const struct arrival *arrival)
 
     rc = shmq_commit_tracked(p->writer, &buffer, &ticket, SHMQ_NOWAIT);
     if (rc == SHMQ_OK)
-        ledger_record(&p->ledger, arrival->held, ticket, buffer.size);
+        ledger_record(&p->ledger, arrival->held, ticket,
+                      buffer.size > IN_SLOT_BYTES ? buffer.size : 0);
     else
         shmq_unreserve(p->writer, &buffer);
     return rc;

@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <search.h>
 #include <stdatomic.h>
@@ -16,6 +17,8 @@
 
 #include "bridge/retry.h"
 
+#define FOLDER           "/dev/shm"
+#define PREFIX           "/shmq-bridge."
 #define LOCK_PATIENCE_NS SHMQ_MS(1000) /* for a puller that was just killed to be gone */
 
 enum {
@@ -45,7 +48,7 @@ static char *object_name(void)
     for (const char *at = key; *at != '\0'; at++)
         hash = (hash ^ (unsigned char)*at) * 0x100000001b3;
     free(key);
-    return text_of("/shmq-bridge.%s.%016" PRIx64, job.channel, hash);
+    return text_of(PREFIX "%s.%016" PRIx64, job.channel, hash);
 }
 
 /* Returns NULL or the problem. A puller removes the file before it lets go of the lock. */
@@ -150,7 +153,7 @@ bool ledger_open(struct ledger *ledger, const shmq_writer *writer)
         load(ledger);
         return true;
     }
-    report("cannot keep track of \"%s\" in /dev/shm%s: %s", job.stream, ledger->name, problem);
+    report("cannot keep track of \"%s\" in " FOLDER "%s: %s", job.stream, ledger->name, problem);
     if (ledger->fd >= 0)
         close(ledger->fd);
     free(ledger->name);
@@ -171,6 +174,35 @@ void ledger_close(struct ledger *ledger, bool keep)
     close(ledger->fd);
     free(ledger->all);
     free(ledger->name);
+}
+
+/* It takes the lock first, as a puller that removes its own does. */
+static void remove_if_orphan(const char *name)
+{
+    const char *start = name + strlen(PREFIX);
+    char *channel = must(strndup(start, (size_t)(strrchr(start, '.') - start)));
+    int fd = shm_open(name, O_RDWR | O_NONBLOCK, 0);
+    shmq_status *status = NULL;
+    struct stat file;
+
+    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &file) == 0 &&
+        file.st_uid == geteuid() && file.st_nlink > 0 &&
+        shmq_stat(channel, 0, &status) == SHMQ_ENOENT)
+        shm_unlink(name);
+    if (fd >= 0)
+        close(fd);
+    shmq_status_free(status);
+    free(channel);
+}
+
+void ledger_remove_orphans(void)
+{
+    glob_t found = {0};
+
+    if (glob(FOLDER PREFIX "*.????????????????", GLOB_NOSORT, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            remove_if_orphan(found.gl_pathv[i] + strlen(FOLDER));
+    globfree(&found);
 }
 
 struct held *ledger_find(const struct ledger *ledger, struct entry_id id)
@@ -198,6 +230,7 @@ void ledger_record(struct ledger *ledger, struct held *held, shmq_ticket ticket,
     *held->line = (struct line){held->id, ticket};
     atomic_signal_fence(memory_order_seq_cst);
     held->line->ticket.id = id; /* COMMIT. After a death before this, the entry is sent again. */
+    held->sent_here = true;
     held->size = size;
     ledger->bytes += size;
 }

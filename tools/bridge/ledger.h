@@ -21,8 +21,9 @@ struct line {
 struct held {
     struct entry_id id; /* first, so that an id can be looked up as if it were one of these */
     struct line *line;
-    size_t size;  /* of its message; 0 if an earlier puller sent it */
-    char *reason; /* why it must go to the dead stream, if the channel cannot tell us; or NULL */
+    bool sent_here; /* by this process, and not by an earlier puller */
+    size_t size;    /* of the channel's memory that it takes, if sent_here */
+    char *reason;   /* why it must go to the dead stream, if the channel cannot tell us; or NULL */
     TAILQ_ENTRY(held) list;
 };
 
@@ -45,6 +46,9 @@ bool ledger_open(struct ledger *ledger, const shmq_writer *writer);
 
 /* Unless it is to be kept for the next puller, it is removed. */
 void ledger_close(struct ledger *ledger, bool keep);
+
+/* Remove this user's ledgers that no puller has open, and whose channels are gone. */
+void ledger_remove_orphans(void);
 
 struct held *ledger_find(const struct ledger *ledger, struct entry_id id);
 

@@ -1,7 +1,9 @@
 /*
  * One connection to Redis: pipelined commands, bounded waits, and what each refusal means.
  *
- * The socket never blocks. All waiting is done here, so that silence and signals can end it.
+ * The socket never blocks. All waiting is done here, so that silence and signals can end it. So is
+ * the writing: hiredis moves all that is left after each partial write, which takes quadratic time,
+ * and after a failed one it will not read the reply that says why.
  */
 #include "bridge/link.h"
 
@@ -9,15 +11,22 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 
 #include "bridge/retry.h"
 
 #define SILENCE_MAX_NS SHMQ_MS(15000)
+#define IDLE_MAX_NS    SHMQ_MS(1000)
 #define SLICE_NS       SHMQ_MS(100)
 
 static bool starts_with(const char *text, const char *start)
 {
     return strncmp(text, start, strlen(start)) == 0;
+}
+
+bool reply_refuses(const redisReply *reply, const char *words)
+{
+    return reply->type == REDIS_REPLY_ERROR && strstr(reply->str, words) != NULL;
 }
 
 /* Whether Redis may stop refusing, with no change to how the bridge was started. */
@@ -89,20 +98,35 @@ static enum step wait_patiently(struct link *link, short event, bool *ready)
     return step == STEP_OK && !*ready && grace_is_over() ? STEP_OUTAGE : step;
 }
 
+static void forget_unsent(struct link *link)
+{
+    free(link->unsent);
+    link->unsent = NULL;
+    link->unsent_size = 0;
+}
+
 enum step link_flush(struct link *link)
 {
     enum step step = STEP_OK;
-    bool ready = true;
-    int done = 0;
 
     link->heard_ns = now_ns();
-    while (step == STEP_OK) {
-        if (ready && redisBufferWrite(link->redis, &done) != REDIS_OK)
-            return broken(link);
-        if (done)
+    for (size_t done = 0; step == STEP_OK && done < link->unsent_size;) {
+        ssize_t sent =
+            send(link->redis->fd, link->unsent + done, link->unsent_size - done, MSG_NOSIGNAL);
+        bool ready;
+
+        if (sent >= 0) {
+            done += (size_t)sent;
+            link->heard_ns = now_ns();
+        } else if (errno == EAGAIN) {
+            step = wait_patiently(link, POLLOUT, &ready);
+        } else if (errno == EPIPE || errno == ECONNRESET) {
             break;
-        step = wait_patiently(link, POLLOUT, &ready);
+        } else {
+            step = outage(strerror(errno));
+        }
     }
+    forget_unsent(link);
     return step;
 }
 
@@ -173,25 +197,41 @@ enum step link_number(struct link *link, uint64_t *number)
     return step;
 }
 
-/* With these formats, hiredis fails only for want of memory. */
-static void appended(int result)
+enum step link_keep_alive(struct link *link)
 {
-    if (result != REDIS_OK)
-        must(NULL);
+    if (link->redis == NULL || now_ns() - link->heard_ns < IDLE_MAX_NS)
+        return STEP_OK;
+    link_append(link, "PING");
+    return link_reply(link, NULL);
+}
+
+/* With these formats, hiredis fails only for want of memory. */
+static void append(struct link *link, char *command, long long size)
+{
+    must(size > 0 ? command : NULL);
+    link->unsent = must(realloc(link->unsent, link->unsent_size + (size_t)size));
+    memcpy(link->unsent + link->unsent_size, command, (size_t)size);
+    link->unsent_size += (size_t)size;
+    redisFreeCommand(command);
 }
 
 void link_append(struct link *link, const char *format, ...)
 {
     va_list arguments;
+    char *command = NULL;
 
     va_start(arguments, format);
-    appended(redisvAppendCommand(link->redis, format, arguments));
+    long long size = redisvFormatCommand(&command, format, arguments);
     va_end(arguments);
+    append(link, command, size);
 }
 
 void link_append_words(struct link *link, size_t count, const char **words, const size_t *sizes)
 {
-    appended(redisAppendCommandArgv(link->redis, (int)count, words, sizes));
+    char *command = NULL;
+    long long size = redisFormatCommandArgv(&command, (int)count, words, sizes);
+
+    append(link, command, size);
 }
 
 /* A refusal is never quoted here, because some repeat the command's arguments. */
@@ -239,6 +279,7 @@ enum step link_open(struct link *link)
 
 void link_close(struct link *link)
 {
+    forget_unsent(link);
     redisFree(link->redis);
     link->redis = NULL;
 }

@@ -79,6 +79,10 @@ static int check_usage(bool pulling, const char *url)
     if (problem != NULL)
         return usage_error("cannot use the URL, which is the %s argument of %s: %s",
                            pulling ? "first" : "second", pulling ? "pull" : "push", problem);
+    for (size_t i = 1; words[i].shown != NULL; i++)
+        if (words[i].shown != url && strcmp(words[i].shown, words[i].original) != 0)
+            return usage_error("only the URL may look like one with a login, not \"%s\"",
+                               words[i].shown);
     if (pulling && (job.group == NULL || job.group[0] == '\0'))
         return usage_error("pull needs --group GROUP");
     if (job.stream[0] == '\0' || (job.consumer != NULL && job.consumer[0] == '\0'))

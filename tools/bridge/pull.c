@@ -84,33 +84,57 @@ static enum step rest(struct puller *p, struct loop *loop)
     return STEP_OK;
 }
 
-/* For a channel that has failed. One that has lost its name too was removed, which aborts. */
-static bool channel_is_aborted(const struct puller *p)
+/* What the channel's name leads to now. */
+enum named {
+    NAMED_USABLE,
+    NAMED_ABORTED,
+    NAMED_GONE,
+};
+
+static enum named look_up_channel(const struct puller *p)
 {
     shmq_status *status = NULL;
-    bool aborted = shmq_stat(job.channel, 0, &status) != SHMQ_OK || status->aborted ||
-                   status->identity != shmq_writer_identity(p->writer);
+    enum named named = NAMED_GONE;
 
+    if (shmq_stat(job.channel, 0, &status) == SHMQ_OK &&
+        status->identity == shmq_writer_identity(p->writer))
+        named = status->aborted ? NAMED_ABORTED : NAMED_USABLE;
     shmq_status_free(status);
-    return aborted;
+    return named;
 }
 
 /*
- * Entries must not be kept fresh for ever in a channel that no worker can read. Only a call that
- * waits finds out that the name and the workers are gone, so make one when the queue stands still.
+ * Entries must not be kept fresh for ever in a channel that no worker can read. Once its name is
+ * gone, a flush finds out whether a worker is still attached, but only if it has to wait: for an
+ * entry that this process did not send, standing still has to be proof enough.
  */
 static enum step check_on_workers(struct puller *p, const struct loop *loop)
 {
-    if (loop->channel == SHMQ_EFAILED && channel_is_aborted(p))
+    /* A channel that has failed and lost its name was removed, which aborts. */
+    if (loop->channel == SHMQ_EFAILED && look_up_channel(p) != NAMED_USABLE)
         p->deserted = true;
-    if (loop->places == p->config->capacity || now_ns() - p->settled_ns < PROBE_EVERY_NS)
+    if (p->deserted || p->ledger.count == 0 || now_ns() - p->settled_ns < PROBE_EVERY_NS)
         return STEP_OK;
-    int rc = shmq_flush(p->writer, PROBE_NS);
     p->settled_ns = now_ns();
-    if (rc != SHMQ_ENOENT)
+    if (look_up_channel(p) != NAMED_GONE)
         return STEP_OK;
-    p->deserted = true;
-    return step_for(rc);
+
+    int rc = shmq_flush(p->writer, PROBE_NS);
+    p->deserted = rc == SHMQ_ENOENT || (rc == SHMQ_OK && !TAILQ_FIRST(&p->ledger.held)->sent_here);
+    if (!p->deserted)
+        return STEP_OK;
+    report("cannot pull into \"%s\": it was unlinked, and no worker is finishing its messages",
+           job.channel);
+    hint("what was not finished stays in \"%s\", for another puller", job.stream);
+    return STEP_FAILED;
+}
+
+static enum step keep_links_alive(struct puller *p)
+{
+    enum step step = link_keep_alive(&p->link);
+
+    return step == STEP_OK && p->intake.asked == SOURCE_NONE ? link_keep_alive(&p->intake.link)
+                                                             : step;
 }
 
 static enum step take_turn(struct puller *p, struct loop *loop)
@@ -127,6 +151,8 @@ static enum step take_turn(struct puller *p, struct loop *loop)
     }
     if (step == STEP_OK && chores)
         step = check_on_workers(p, loop);
+    if (step == STEP_OK && chores)
+        step = keep_links_alive(p);
     if (step == STEP_OK && loop->channel != SHMQ_OK && p->intake.count > 0) {
         step = give_up_unsent(p);
         intake_close(p);
@@ -200,6 +226,7 @@ int pull(shmq_writer *writer)
 {
     struct puller p = {.writer = writer, .config = shmq_writer_config(writer)};
 
+    ledger_remove_orphans();
     if (!ledger_open(&p.ledger, writer))
         return EXIT_FAILURE;
     int status = run_sessions(session, &p);

@@ -27,6 +27,7 @@ struct pusher {
     struct link link;
     shmq_msg batch[BATCH_MAX];
     size_t count;       /* leases in batch */
+    size_t most;        /* to take at once */
     int64_t renewed_ns; /* when they were last taken or renewed */
     uint64_t backlog;   /* the stream's length, as last seen */
     int64_t chores_due_ns;
@@ -77,28 +78,40 @@ static enum step send_batch(struct pusher *p)
     return step == STEP_OK ? link_flush(&p->link) : step;
 }
 
-static enum step await_confirmation(struct pusher *p)
+static enum step await_confirmation(struct pusher *p, const shmq_msg *msg)
 {
     redisReply *reply;
     struct entry_id id;
-    enum step step = link_reply(&p->link, &reply);
+    enum step step = link_await(&p->link, &reply);
 
     if (step != STEP_OK)
         return step;
-    step = entry_id_parse(reply, &id) ? STEP_OK : link_confused();
+    if (reply_refuses(reply, "Protocol error: invalid bulk length")) {
+        shmq_dead_letter(p->reader, msg, "it is over Redis's proto-max-bulk-len");
+        step = outage("it hung up on a message over its proto-max-bulk-len, now a dead letter");
+    } else if ((step = link_judge(reply)) == STEP_OK && !entry_id_parse(reply, &id)) {
+        step = link_confused();
+    }
     freeReplyObject(reply);
     return step;
 }
 
-/* Ack what Redis confirms, and hand the rest back. A lease that either loses makes a repeat. */
+/*
+ * Ack what Redis confirms, and hand the rest back. A lease that either loses makes a repeat.
+ *
+ * After a failure batches grow again from one. Else a message that always breaks the connection
+ * could have those before it added again and again, and never confirmed.
+ */
 static enum step forward_batch(struct pusher *p)
 {
     size_t confirmed = 0;
 
     set_aside_oversized(p);
     enum step step = send_batch(p);
-    while (step == STEP_OK && confirmed < p->count && (step = await_confirmation(p)) == STEP_OK)
+    while (step == STEP_OK && confirmed < p->count &&
+           (step = await_confirmation(p, &p->batch[confirmed])) == STEP_OK)
         confirmed++;
+    p->most = step == STEP_OK ? MIN(2 * p->most, BATCH_MAX) : 1;
 
     shmq_ack_batch(p->reader, p->batch, confirmed); /* COMMIT */
     for (size_t i = confirmed; i < p->count; i++)
@@ -148,8 +161,9 @@ static enum step wait_for_room(struct pusher *p, size_t *room)
         }
         if (pause_ns == PAUSE_MAX_NS && now_ns() >= p->chores_due_ns) {
             if (!p->told_of_backlog)
-                report("waiting for consumers: \"%s\" has reached --max-backlog %" PRIu64,
-                       job.stream, job.max_backlog);
+                report("waiting for %s: \"%s\" has reached --max-backlog %" PRIu64,
+                       job.no_trim ? "another client to trim" : "consumers", job.stream,
+                       job.max_backlog);
             p->told_of_backlog = true;
             break;
         }
@@ -193,7 +207,7 @@ static enum step take_turn(struct pusher *p)
     if (step != STEP_OK || room == 0)
         return step;
 
-    int rc = shmq_recv_batch(p->reader, p->batch, room, &p->count, CHORES_NS);
+    int rc = shmq_recv_batch(p->reader, p->batch, MIN(room, p->most), &p->count, CHORES_NS);
     p->renewed_ns = now_ns();
     if (rc == SHMQ_OK)
         return forward_batch(p);
@@ -223,7 +237,8 @@ static enum step session(void *context)
 
 int push(shmq_reader *reader)
 {
-    struct pusher p = {.reader = reader, .identity = shmq_reader_identity(reader)};
+    struct pusher p = {
+        .reader = reader, .identity = shmq_reader_identity(reader), .most = BATCH_MAX};
     int64_t lease_ns = shmq_reader_config(reader)->lease_ns;
 
     if (lease_ns > 0)

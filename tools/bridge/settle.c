@@ -9,6 +9,13 @@
 
 #include "bridge/pull.h"
 
+enum {
+    SCRIPT_WORDS_MAX = 7000, /* Lua unpacks fewer than 8000 */
+};
+
+static const char bury_script[] =
+    EVEN_IF_FULL "return redis.call('XADD', KEYS[2], '*', unpack(ARGV))\n";
+
 struct id_batch {
     struct held *held[BATCH_MAX];
     size_t count;
@@ -57,11 +64,14 @@ static void append_dead_entry(struct puller *p, const struct stream_entry *entry
                               const char *reason)
 {
     struct id_text id = entry_id_text(entry->id);
-    const char *head[] = {"XADD", job.dead_key, "*"};
+    const char *scripted[] = {"EVAL", bury_script, "2", job.stream, job.dead_key};
+    const char *plain[] = {"XADD", job.dead_key, "*"};
     const char *tail[] = {"reason", reason,    "entry",    id.text,
                           "group",  job.group, "consumer", job.consumer};
-    size_t first = sizeof head / sizeof *head;
-    size_t last = first + (entry->fields != NULL ? entry->fields->elements : 0);
+    size_t own = entry->fields != NULL ? entry->fields->elements : 0;
+    const char **head = own <= SCRIPT_WORDS_MAX ? scripted : plain;
+    size_t first = (head == scripted ? sizeof scripted : sizeof plain) / sizeof *head;
+    size_t last = first + own;
     size_t count = last + sizeof tail / sizeof *tail;
     const char **words = must(calloc(count, sizeof *words));
     size_t *sizes = must(calloc(count, sizeof *sizes));
@@ -81,7 +91,7 @@ static void append_dead_entry(struct puller *p, const struct stream_entry *entry
 }
 
 enum burial {
-    BURIAL_PUT_OFF, /* Redis has no memory for it. Acking the others is what frees some. */
+    BURIAL_PUT_OFF, /* Redis has no memory for it, which need not hold up the other entries */
     BURIAL_EMPTY,   /* the stream no longer had the entry, so only the reason is recorded */
     BURIAL_WHOLE,
 };
@@ -106,7 +116,7 @@ static enum step copy_to_dead_stream(struct puller *p, struct entry_id id, const
     step = link_await(&p->link, &reply);
     if (step != STEP_OK)
         return step;
-    if (reply->type == REDIS_REPLY_ERROR && strncmp(reply->str, "OOM ", strlen("OOM ")) == 0)
+    if (reply_refuses(reply, "OOM command not allowed"))
         *burial = BURIAL_PUT_OFF;
     else
         step = link_judge(reply);

@@ -28,8 +28,7 @@ static const char prepare_script[] =
     "  redis.call('DEL', KEYS[2])\n"
     "end\n"
     "if group ~= '' and string.find(redis.pcall('XPENDING', stream, group).err or '', 'NOGROUP') "
-    "then\n"
-    "  redis.call('XGROUP', 'CREATE', stream, group, 0, 'MKSTREAM')\n"
+    "then\n" EVEN_IF_FULL "  redis.call('XGROUP', 'CREATE', stream, group, 0, 'MKSTREAM')\n"
     "end\n";
 
 /* Defines groups(), which lists the stream's groups as tables of their properties. */

@@ -9,6 +9,12 @@
 
 #include "bridge/link.h"
 
+/*
+ * Redis lets a script go past maxmemory if its first write needs no memory, and this one changes
+ * nothing. It is for the writes without which a stream that fills Redis could never be emptied.
+ */
+#define EVEN_IF_FULL "redis.call('XACK', KEYS[1], '', '0-0')\n"
+
 /* Check the keys' types, and create the stream and job.group (if set) where they are missing. */
 enum step stream_prepare(struct link *link);
 
