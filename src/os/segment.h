@@ -74,8 +74,7 @@ void segment_close(struct segment *segment);
 bool segment_unlinked(const struct segment *segment);
 int segment_unlink(const struct segment_kind *kind, const char *name);
 
-/* Unlink the name of an open segment. If it has lost it, the name is left to whatever has it now.
- */
+/* Unlink an open segment's name, unless the name has since passed to another. */
 int segment_unlink_own(const struct segment_kind *kind, const char *name,
                        const struct segment *segment);
 
