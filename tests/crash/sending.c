@@ -64,6 +64,12 @@ static void send_three(void)
     put_batch(3, IN_ARENA, SHMQ_NOWAIT);
 }
 
+static void send_three_small(void)
+{
+    arm_writer();
+    put_batch(3, IN_SLOT, SHMQ_NOWAIT);
+}
+
 static void reserve_and_commit(void)
 {
     arm_writer();
@@ -120,6 +126,13 @@ static void send_outside_lock(void **state)
 static void send_batch(void **state)
 {
     SCENARIO(.victim = send_three, .blocked = FOR_MESSAGE,
+             .outcomes = {"crashes=1", "1 sent=1 crashes=1", "1 2 sent=2 crashes=1",
+                          "1 2 3 sent=3 crashes=1"});
+}
+
+static void send_batch_in_slots(void **state)
+{
+    SCENARIO(.victim = send_three_small, .blocked = FOR_MESSAGE,
              .outcomes = {"crashes=1", "1 sent=1 crashes=1", "1 2 sent=2 crashes=1",
                           "1 2 3 sent=3 crashes=1"});
 }
@@ -203,6 +216,7 @@ int main(void)
         TEST(send_in_fragmented_arena),
         TEST(send_outside_lock),
         TEST(send_batch),
+        TEST(send_batch_in_slots),
         TEST(send_waiting_for_place),
         TEST(send_waiting_for_memory),
         TEST(reserve_memory),
