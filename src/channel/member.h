@@ -28,7 +28,7 @@ struct member {
     struct pace pace;
     uint64_t selected;            /* higher for the handle that a select chose more lately */
     struct pollable *pollable;    /* or NULL */
-    _Atomic bool stranded;        /* the name is gone, and so is everybody who could end a wait */
+    _Atomic bool stranded;        /* the name is gone, and a wait has had nobody to end it */
     _Atomic int64_t next_look_ns; /* when a sleeper next asks whether that is so */
     _Atomic uint32_t audited;     /* the slot at which its next audit starts */
 };

@@ -56,7 +56,7 @@ static bool is_over(const struct member *m, const struct parked *parked)
     int64_t now_ns = clock_now_ns();
     return cond_signalled(parked->ticket) || (b->word && load_relaxed(b->word) != b->seen) ||
            now_ns >= b->due_ns || channel_aborted(&m->ch) || shmq_cancel_fired(m->cancel) ||
-           (atomic_load(&m->stranded) && b->due_ns == NEVER) ||
+           wait_is_stranded(m, b) ||
            (now_ns >= parked->slice_end_ns && !is_plainly_blocked(&m->ch, b));
 }
 

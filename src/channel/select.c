@@ -75,7 +75,7 @@ static bool probe_under_lock(struct candidate *k, bool stranded)
         rc = c->reader ? reader_probe(c->reader, &wait) : writer_probe(c->writer, c->size, &wait);
     if (rc == SHMQ_ETIMEDOUT)
         return locked_out(k);
-    if (rc != BLOCKED || (stranded && wait.blocker.due_ns == NEVER))
+    if (rc != BLOCKED || (stranded && wait_is_stranded(k->m, &wait.blocker)))
         return true;
     *k->blocker = wait.blocker;
     return false;

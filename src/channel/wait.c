@@ -73,16 +73,24 @@ int64_t wait_slice_end(const struct channel *ch, int64_t now_ns)
 static bool has_company(const struct member *m, shmq_waiting why)
 {
     const struct channel *ch = &m->ch;
+    if (why == SHMQ_WAITING_END)
+        return true; /* a lease is out, and its holder gets the end without waiting */
     for (const struct row *row = ch->rows; row < ch->rows + rows_used(ch); row++) {
         uint64_t word = load_acquire(&row->word);
         if (!word || row == m->row)
             continue;
-        if (row_role(word) != m->role && why != SHMQ_WAITING_END)
-            return true;
-        if (load_relaxed(&row->holding) && load_relaxed(&row->waiting) == SHMQ_WAITING_NOT)
+        uint32_t waiting = load_relaxed(&row->waiting);
+        bool at_work = waiting == SHMQ_WAITING_NOT || waiting == SHMQ_WAITING_LOCK;
+        if (row_role(word) != m->role || (at_work && load_relaxed(&row->holding)))
             return true;
     }
     return false;
+}
+
+/* Company can come back: a peer that held nothing at the last look may hold a message now. */
+bool wait_is_stranded(const struct member *m, const struct blocker *blocker)
+{
+    return atomic_load(&m->stranded) && blocker->due_ns == NEVER && !has_company(m, blocker->why);
 }
 
 void wait_after_sleep(struct member *m, shmq_waiting why, int64_t now_ns)
@@ -273,13 +281,14 @@ int wait_step(struct member *m, struct wait *wait)
         first_blocked(m, wait, now_ns);
     if (shmq_cancel_fired(m->cancel))
         return cancel_error();
-    if (atomic_load(&m->stranded) && blocker->due_ns == NEVER) {
+    if (wait_is_stranded(m, blocker)) {
         if (wait->saw_stranded)
             return error_set(SHMQ_ENOENT, "it was unlinked, and no process that could end this "
                                           "wait is still attached");
         wait->saw_stranded = true; /* one more attempt finds what the last of them left */
         return SHMQ_OK;
     }
+    wait->saw_stranded = false;
     if (now_ns >= wait->deadline.at_ns && !(nowait && m->pollable))
         return timed_out(blocker);
 

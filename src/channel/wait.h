@@ -141,4 +141,7 @@ int64_t wait_slice_end(const struct channel *ch, int64_t now_ns);
 /* What a sleeper owes the channel each time it wakes. Safe from a descriptor's thread. */
 void wait_after_sleep(struct member *m, shmq_waiting why, int64_t now_ns);
 
+/* Whether the name is gone and nothing could end this wait. Safe from a descriptor's thread. */
+bool wait_is_stranded(const struct member *m, const struct blocker *blocker);
+
 #endif

@@ -265,6 +265,45 @@ static void after_an_unlink_a_reader_with_no_writer_left_gets_an_error(void **st
     assert_rc(SHMQ_ENOENT, shmq_recv(c.r, &msg, PATIENCE));
 }
 
+static void after_an_unlink_a_reader_waits_again_once_another_holds_a_message(void **state)
+{
+    struct ends c = open_ends(NULL);
+    shmq_reader *other = open_reader(c.name);
+    send_words(c.w, "a");
+    assert_ok(shmq_unlink(c.name));
+    close_writer(c.w);
+    shmq_msg held = take(c.r, "a");
+    shmq_msg msg;
+    assert_rc(SHMQ_ENOENT, shmq_recv(c.r, &msg, PATIENCE));
+    assert_ok(shmq_release(c.r, &held));
+
+    held = take(other, "a");
+    size_t ready;
+    assert_rc(SHMQ_ETIMEDOUT, shmq_recv(c.r, &msg, SHMQ_MS(10)));
+    assert_rc(SHMQ_ETIMEDOUT, shmq_select(&(shmq_case){.reader = c.r}, 1, &ready, NULL, 1));
+    assert_ok(shmq_ack(other, &held));
+    assert_rc(SHMQ_ENOENT, shmq_recv(c.r, &msg, PATIENCE));
+}
+
+static void after_an_unlink_every_reader_of_a_completed_channel_gets_the_end(void **state)
+{
+    struct ends c = open_ends(CONFIG(.writers = 1));
+    shmq_reader *other = open_reader(c.name);
+    send_words(c.w, "a");
+    assert_ok(shmq_unlink(c.name));
+    close_writer(c.w);
+    shmq_msg held = take(other, "a");
+    assert_ok(shmq_nack(other, &held, SHMQ_MS(100), NULL));
+    size_t ready; /* it sleeps while no writer is left and nobody holds anything */
+    assert_ok(shmq_select(&(shmq_case){.reader = c.r}, 1, &ready, NULL, PATIENCE));
+
+    held = take(other, "a");
+    shmq_msg msg;
+    assert_rc(SHMQ_ETIMEDOUT, shmq_recv(c.r, &msg, SHMQ_MS(10)));
+    assert_ok(shmq_ack(other, &held));
+    assert_rc(SHMQ_ECLOSED, shmq_recv(c.r, &msg, PATIENCE));
+}
+
 static void after_an_unlink_writers_with_no_reader_left_get_an_error(void **state)
 {
     const char *name = new_channel(CONFIG(.capacity = 1));
@@ -309,6 +348,8 @@ int main(void)
         TEST(only_writers_that_close_cleanly_count_towards_completion),
         TEST(attached_processes_go_on_after_an_unlink),
         TEST(after_an_unlink_a_reader_with_no_writer_left_gets_an_error),
+        TEST(after_an_unlink_a_reader_waits_again_once_another_holds_a_message),
+        TEST(after_an_unlink_every_reader_of_a_completed_channel_gets_the_end),
         TEST(after_an_unlink_writers_with_no_reader_left_get_an_error),
         TEST(after_an_unlink_a_wait_for_the_end_gets_an_error),
     };
