@@ -149,11 +149,11 @@ static void hand_back(Message *m, PyObject *type, PyObject *error)
     PyErr_Clear();
 }
 
-static PyObject *message_exit(Message *m, PyObject *args)
+static PyObject *message_exit(Message *m, PyObject *const *args, Py_ssize_t count)
 {
-    PyObject *type, *error, *traceback;
-    if (!PyArg_UnpackTuple(args, "__exit__", 3, 3, &type, &error, &traceback))
-        return NULL;
+    if (count != 3)
+        return PyErr_Format(PyExc_TypeError, "__exit__ expected 3 arguments, got %zd", count);
+    PyObject *type = args[0], *error = args[1];
     if (!m->settled && type == Py_None)
         return message_ack(m, NULL);
     if (!m->settled)
@@ -205,7 +205,7 @@ static PyMethodDef methods[] = {
            "Say, for stat() to show, what is being done with it."),
     METHOD("__bytes__", message_bytes, METH_NOARGS, "($self)", "A copy of the payload."),
     METHOD("__enter__", message_enter, METH_NOARGS, "($self)", "Return the message."),
-    METHOD("__exit__", message_exit, METH_VARARGS, "($self, *exception)",
+    METHOD("__exit__", message_exit, METH_FASTCALL, "($self, *exception)",
            "Unless it is settled: ack it, nack it after an Exception, or else release it."),
     {0},
 };

@@ -18,7 +18,7 @@ static bool fill(PyObject *module)
            PyModule_AddType(module, &reader_type) == 0 &&
            PyModule_AddType(module, &message_type) == 0 &&
            PyModule_AddType(module, &writer_type) == 0 &&
-           PyModule_AddType(module, &reservation_type) == 0 && PyType_Ready(&payload_type) == 0 &&
+           PyModule_AddType(module, &reservation_type) == 0 && payload_prepare() &&
            PyModule_AddStringConstant(module, "VERSION", shmq_version()) == 0;
 }
 

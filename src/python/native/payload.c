@@ -1,6 +1,15 @@
 /* Lending a message's or a reservation's bytes to Python. payload.h says why this is safe. */
 #include "payload.h"
 
+/* Interned: a new string for each call would miss the method cache. */
+static PyObject *release_name;
+
+bool payload_prepare(void)
+{
+    release_name = PyUnicode_InternFromString("release");
+    return release_name && PyType_Ready(&payload_type) == 0;
+}
+
 Payload *payload_new(Handle *h, const shmq_buffer *buffer)
 {
     Payload *payload = PyObject_New(Payload, &payload_type);
@@ -76,7 +85,7 @@ void loan_recall(struct loan *loan)
     if (view && Py_REFCNT(view) > 1) {
         PyObject *type, *error, *traceback;
         PyErr_Fetch(&type, &error, &traceback);
-        Py_XDECREF(PyObject_CallMethod(view, "release", NULL));
+        Py_XDECREF(PyObject_CallMethodNoArgs(view, release_name));
         PyErr_Restore(type, error, traceback);
     }
     Py_XDECREF(view);

@@ -27,6 +27,9 @@ struct loan {
 
 extern PyTypeObject payload_type;
 
+/* Once, at import. It raises when it gives false. */
+bool payload_prepare(void);
+
 /* Of a handle that is open. It is writable if that is a writer. */
 Payload *payload_new(Handle *h, const shmq_buffer *buffer);
 
