@@ -255,7 +255,8 @@ typedef struct shmq_item {
 /*
  * Send items[0..count) in order, as many under one lock as there is room for, within one timeout.
  * It is no transaction: a failure or a death leaves a prefix sent, and other writers' messages may
- * come between. *sent, unless NULL, is always set to the length of that prefix.
+ * come between. *sent, unless NULL, is always set to the length of that prefix. At capacity 0, the
+ * items of a batch with SHMQ_NOWAIT share one 20 ms.
  *
  * Returns SHMQ_OK once all are sent, else what shmq_send() would for items[*sent].
  */
