@@ -67,6 +67,18 @@ def test_memory_counts_as_room_too(run, redis, name, puller):
     finish(child)
 
 
+@pytest.mark.parametrize("ballast", [("attachment", b"x" * (256 << 10)), ("", "") * 2000],
+                         ids=["one large", "many small"])
+def test_fields_other_than_the_payload_count_towards_the_size_of_a_read(
+        run, spawn, redis, name, ballast):
+    redis.pipeline(("XADD", "s", "*", "data", number, *ballast) for number in numbers(80))
+    end_stream(redis)
+    child = spawn(*pull(redis, name, "--create"))
+    assert run("shmq-recv", name, "--wait").stdout == lines(numbers(80))
+    finish(child)
+    assert redis.calls(b"xreadgroup") >= 16
+
+
 def test_a_large_message_in_a_slow_worker_does_not_hold_up_small_ones(
         run, redis, name, puller, hold):
     redis.add("s", [b"x" * 200_000])

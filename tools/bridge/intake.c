@@ -89,10 +89,20 @@ static void admit(struct puller *p, const struct stream_entry *entry)
         in->arrivals[in->count++] = (struct arrival){*entry, held};
 }
 
+/* Every field is read, whether or not it is the payload. */
+static size_t weigh(const struct stream_entry *entry)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; entry->fields != NULL && i < entry->fields->elements; i++)
+        bytes += sizeof(redisReply) + entry->fields->element[i]->len;
+    return bytes;
+}
+
 static enum step admit_all(struct puller *p, const redisReply *entries)
 {
     struct intake *in = &p->intake;
-    size_t bytes = 0;
+    size_t bytes = 0, weight = 0;
 
     if (entries == NULL || entries->elements > in->asked_count)
         return link_confused();
@@ -107,11 +117,13 @@ static enum step admit_all(struct puller *p, const redisReply *entries)
             return link_confused();
         admit(p, &entry);
         bytes += entry.payload != NULL ? entry.payload->len : 0;
+        weight += weigh(&entry);
         if (in->asked == SOURCE_OWN)
             in->own_cursor = entry.id;
     }
     if (entries->elements > 0) {
         in->usual_size = MAX(bytes / entries->elements, in->usual_size / 2);
+        in->usual_weight = MAX(weight / entries->elements, in->usual_weight / 2);
         in->batch = MIN(MAX(4 * entries->elements, in->batch / 2), BATCH_MAX);
         p->moved = true;
     }
@@ -180,12 +192,14 @@ static size_t how_many(const struct puller *p, uint64_t places, bool eager)
     uint64_t most = MIN(in->batch, p->config->capacity);
     uint64_t room = MIN(places, p->ledger.limit - p->ledger.count);
 
+    if (in->usual_weight > 0)
+        most = MIN(most, MAX(REPLY_BYTES / in->usual_weight, 1));
     if (in->usual_size > IN_SLOT_BYTES) {
         uint64_t memory = p->config->memory;
         uint64_t size = MIN(in->usual_size, memory);
         uint64_t unused = memory - MIN(p->ledger.bytes, memory);
 
-        most = MIN(most, MAX(MIN(memory, REPLY_BYTES) / size, 1));
+        most = MIN(most, memory / size);
         room = MIN(room, MAX(unused / size, eager && unused > 0 ? 1U : 0U));
     }
     return eager || room >= most / 4 ? MIN(most, room) : 0;

@@ -26,8 +26,9 @@ struct intake {
     struct entry_id own_cursor;
     struct entry_id claim_cursor;
     int64_t claim_due_ns;
-    size_t batch;      /* the most to ask for; it grows while reads come back full */
-    size_t usual_size; /* of recent payloads */
+    size_t batch;        /* the most to ask for; it grows while reads come back full */
+    size_t usual_size;   /* of recent payloads */
+    size_t usual_weight; /* the bytes of our own memory that recent entries took, each */
     bool told_of_dead;
 
     redisReply *reply; /* what the arrivals point into */
