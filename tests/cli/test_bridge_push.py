@@ -1,4 +1,5 @@
 """shmq-bridge push: what reaches the stream, what is acked, back-pressure and trimming."""
+import os
 import signal
 import struct
 
@@ -65,6 +66,31 @@ def test_a_full_backlog_does_not_hide_the_end(run, redis, name):
     run("shmq-send", name, "--create", "--complete", input=lines(numbers(5)))
     run(*push(name, redis, "--max-backlog", 5))
     assert redis("HVALS", "s:pushers") == [b"done"]
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_full_backlog_does_not_hide_a_removal(run, spawn, redis, name, replaced):
+    run("shmq-send", name, "--create", input=lines(numbers(9)))
+    pusher = spawn(*push(name, redis, "--max-backlog", 5))
+    assert "--max-backlog 5" in next_report(pusher)
+    pusher.send_signal(signal.SIGSTOP)
+    run("shmq-rm", "--force", name)
+    if replaced:
+        run("shmq-create", name)
+    pusher.send_signal(signal.SIGCONT)
+    assert "aborted" in finish(pusher, 1)
+    assert redis("HVALS", "s:pushers")[0].startswith(b"failed: ")
+
+
+def test_the_end_of_another_channel_of_its_name_does_not_lift_the_backlog(run, spawn, redis, name):
+    run("shmq-send", name, "--create", input=lines(numbers(30)))
+    pusher = spawn(*push(name, redis, "--max-backlog", 5))
+    assert "--max-backlog 5" in next_report(pusher)
+    os.unlink(f"/dev/shm/shmq.{name}")
+    run("shmq-create", name)
+    run("shmq-complete", name)
+    redis.wait_for_calls(b"eval", 45)
+    assert redis("XLEN", "s") <= 6
 
 
 @pytest.mark.parametrize("options, left", [((), []), (("--no-trim",), [b"old"])])

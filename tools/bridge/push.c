@@ -32,8 +32,9 @@ struct pusher {
     uint64_t backlog;   /* the stream's length, as last seen */
     int64_t chores_due_ns;
     bool told_of_backlog;
-    int end;     /* SHMQ_ECLOSED or SHMQ_EFAILED, once the channel has given it */
-    char *error; /* with SHMQ_EFAILED */
+    bool nameless; /* the channel's name no longer led to it, when last looked up */
+    int end;       /* SHMQ_ECLOSED or SHMQ_EFAILED, once the channel has given it */
+    char *error;   /* with SHMQ_EFAILED */
 };
 
 /* On a channel with --lease, a slow Redis must not cost us the batch. */
@@ -141,10 +142,21 @@ static size_t room_in_stream(const struct pusher *p)
     return p->backlog < job.max_backlog ? MIN(job.max_backlog - p->backlog, BATCH_MAX) : 0;
 }
 
-static bool channel_has_ended(void)
+/*
+ * Once the name is gone or is another channel's, only a receive can tell, and that may take a
+ * message instead. One try is enough for a removal, which aborts before it unlinks.
+ */
+static bool channel_may_have_ended(struct pusher *p)
 {
-    int rc = shmq_wait(job.channel, NULL, SHMQ_NOWAIT);
+    shmq_status *status = NULL;
+    bool was_nameless = p->nameless;
 
+    p->nameless = shmq_stat(job.channel, 0, &status) != SHMQ_OK || status->identity != p->identity;
+    shmq_status_free(status);
+    if (p->nameless)
+        return !was_nameless;
+
+    int rc = shmq_wait(job.channel, NULL, SHMQ_NOWAIT);
     return rc == SHMQ_OK || rc == SHMQ_EFAILED;
 }
 
@@ -155,7 +167,7 @@ static enum step wait_for_room(struct pusher *p, size_t *room)
     int64_t pause_ns = 0;
 
     while (step == STEP_OK && (*room = room_in_stream(p)) == 0 && stop_signal() == 0) {
-        if (pause_ns == PAUSE_MAX_NS && channel_has_ended()) {
+        if (pause_ns == PAUSE_MAX_NS && channel_may_have_ended(p)) {
             *room = 1;
             break;
         }
