@@ -12,8 +12,7 @@
 #include "channel/reap.h"
 #include "channel/repair.h"
 #include "channel/slot.h"
-
-#include <sys/param.h>
+#include "os/minmax.h"
 
 enum {
     LATEST_SLOTS = 1 << 16, /* under a millisecond's work */

@@ -3,6 +3,7 @@
 
 #include "channel/arena.h"
 #include "channel/order.h"
+#include "os/minmax.h"
 #include "os/options.h"
 
 #include <bsd/stdlib.h>

@@ -11,12 +11,12 @@
 #include "channel/retry.h"
 #include "channel/row.h"
 #include "channel/track.h"
+#include "os/minmax.h"
 #include "os/options.h"
 
 #include <bsd/string.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 enum fate {
     FATE_STAYS,

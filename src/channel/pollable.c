@@ -11,11 +11,11 @@
 #include "channel/pollable.h"
 
 #include "channel/reader.h"
+#include "os/minmax.h"
 
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 struct parked {

@@ -4,8 +4,7 @@
  */
 #include "channel/reader.h"
 #include "channel/writer.h"
-
-#include <sys/param.h>
+#include "os/minmax.h"
 
 enum {
     LOCK_POLLS = 64,

@@ -2,9 +2,9 @@
 #include "channel/reader.h"
 #include "channel/ready.h"
 #include "channel/retry.h"
+#include "os/minmax.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 enum {
     ACKS_WORTH_A_LOCK = 3,

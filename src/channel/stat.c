@@ -3,11 +3,11 @@
 #include "channel/end.h"
 #include "channel/row.h"
 #include "channel/totals.h"
+#include "os/minmax.h"
 
 #include <bsd/stdlib.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -9,6 +9,7 @@
 #include "channel/audit.h"
 #include "channel/pollable.h"
 #include "channel/ready.h"
+#include "os/minmax.h"
 
 #include <sched.h>
 #include <sys/param.h>

@@ -2,11 +2,11 @@
 #include "channel/writer.h"
 
 #include "channel/pollable.h"
+#include "os/minmax.h"
 #include "os/options.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 enum {
     COPY_UNDER_LOCK_BYTES = 8192, /* a larger copy would keep the other writers out too long */

@@ -3,12 +3,12 @@
 
 #include "os/cancel.h"
 #include "os/clock.h"
+#include "os/minmax.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
-#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 

@@ -2,6 +2,8 @@
 #ifndef SHMQ_OS_CPU_H
 #define SHMQ_OS_CPU_H
 
+#include "os/minmax.h" /* for whatever is loaded with the shorthands below */
+
 #include <stdatomic.h>
 
 #define CACHE_LINE  64

@@ -3,10 +3,10 @@
 
 #include "os/cancel.h"
 #include "os/error.h"
+#include "os/minmax.h"
 #include "os/presence.h"
 
 #include <linux/futex.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 enum {

@@ -2,10 +2,10 @@
 #include "os/options.h"
 
 #include "os/error.h"
+#include "os/minmax.h"
 
 #include <shmq/shmq.h>
 #include <string.h>
-#include <sys/param.h>
 
 enum {
     PREFIX = sizeof(uint32_t),

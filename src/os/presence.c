@@ -11,6 +11,7 @@
 #include "os/presence.h"
 
 #include "os/error.h"
+#include "os/minmax.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +20,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -4,6 +4,7 @@
 #include "os/cancel.h"
 #include "os/cond.h"
 #include "os/error.h"
+#include "os/minmax.h"
 #include "os/presence.h"
 
 #include <bsd/stdlib.h>
@@ -16,7 +17,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>

@@ -8,10 +8,10 @@
 #ifndef SHMQ_PATTERNS_LIMITER_H
 #define SHMQ_PATTERNS_LIMITER_H
 
+#include "os/minmax.h"
 #include "patterns/object.h"
 
 #include <shmq/limit.h>
-#include <sys/param.h>
 
 struct limiter_settings {
     uint64_t slots;

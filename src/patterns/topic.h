@@ -8,10 +8,10 @@
 #ifndef SHMQ_PATTERNS_TOPIC_H
 #define SHMQ_PATTERNS_TOPIC_H
 
+#include "os/minmax.h"
 #include "patterns/object.h"
 
 #include <shmq/topic.h>
-#include <sys/param.h>
 
 enum entry_state {
     ENTRY_FREE,

@@ -2,13 +2,13 @@
 #include "supervisor/joblog.h"
 
 #include "os/error.h"
+#include "os/minmax.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sha2.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

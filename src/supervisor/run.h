@@ -13,11 +13,11 @@
 #define SHMQ_SUPERVISOR_RUN_H
 
 #include "os/clock.h"
+#include "os/minmax.h"
 #include "supervisor/child.h"
 #include "supervisor/joblog.h"
 
 #include <shmq/limit.h>
-#include <sys/param.h>
 
 /* Messages moved by one call of the channel library. */
 #define BATCH 1024

@@ -1,13 +1,14 @@
 /* Growing byte buffers, the records in them, and spools: buffers that overflow into a file. */
 #include "supervisor/stream.h"
 
+#include "os/minmax.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 enum {

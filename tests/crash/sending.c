@@ -28,6 +28,26 @@ static void fill_memory(void)
     assert_ok(get_batch(3, SHMQ_NOWAIT));
 }
 
+/* A batch takes its tight loop only through slots whose last message was small. */
+static void use_each_slot(void)
+{
+    for (int i = 0; i < 6; i++) {
+        assert_ok(put(IN_SLOT, SHMQ_NOWAIT));
+        take_one();
+        ack();
+    }
+}
+
+/* Leave two places to redeliveries, which readers can free while a writer has its lock. */
+static void hand_two_back(void)
+{
+    use_each_slot();
+    put_some(2);
+    assert_ok(get_batch(2, SHMQ_NOWAIT));
+    release();
+    release();
+}
+
 static void send_small(void)
 {
     arm_writer();
@@ -62,6 +82,12 @@ static void send_three(void)
 {
     arm_writer();
     put_batch(3, IN_ARENA, SHMQ_NOWAIT);
+}
+
+static void send_two_small(void)
+{
+    arm_writer();
+    put_batch(2, IN_SLOT, SHMQ_NOWAIT);
 }
 
 static void send_three_small(void)
@@ -132,9 +158,15 @@ static void send_batch(void **state)
 
 static void send_batch_in_slots(void **state)
 {
-    SCENARIO(.victim = send_three_small, .blocked = FOR_MESSAGE,
-             .outcomes = {"crashes=1", "1 sent=1 crashes=1", "1 2 sent=2 crashes=1",
-                          "1 2 3 sent=3 crashes=1"});
+    SCENARIO(.set_up = use_each_slot, .victim = send_three_small, .blocked = FOR_MESSAGE,
+             .outcomes = {"sent=6 acked=6 crashes=1", "7 sent=7 acked=6 crashes=1",
+                          "7 8 sent=8 acked=6 crashes=1", "7 8 9 sent=9 acked=6 crashes=1"});
+}
+
+static void send_batch_as_places_come_free(void **state)
+{
+    SCENARIO(.set_up = hand_two_back, .victim = send_two_small,
+             .outcomes = {"7' 8' sent=8 acked=6 crashes=1", "7' 8' 9 sent=9 acked=6 crashes=1"});
 }
 
 static void send_waiting_for_place(void **state)
@@ -217,6 +249,7 @@ int main(void)
         TEST(send_outside_lock),
         TEST(send_batch),
         TEST(send_batch_in_slots),
+        TEST(send_batch_as_places_come_free),
         TEST(send_waiting_for_place),
         TEST(send_waiting_for_memory),
         TEST(reserve_memory),

@@ -137,9 +137,12 @@ int put_batch(size_t count, size_t size, int64_t timeout_ns)
     shmq_item items[BATCH_MAX];
     for (size_t i = 0; i < count; i++)
         items[i] = new_item(size, bytes[i]);
+    for (size_t i = count; i < BATCH_MAX; i++)
+        items[i] = items[0]; /* so that a batch which runs past its end finds something to send */
     size_t sent;
     int rc;
     CALL(rc, timeout_ns, shmq_send_batch(w, items, count, &sent, timeout_ns));
+    assert_in_range(sent, 0, count);
     for (size_t i = 0; i < sent; i++) {
         note_sent(items[i].tag);
         assert_true(i == 0 || !items[i].id || items[i].id > items[i - 1].id);
