@@ -28,14 +28,41 @@ static void fill_memory(void)
     assert_ok(get_batch(3, SHMQ_NOWAIT));
 }
 
-/* A batch takes its tight loop only through slots whose last message was small. */
-static void use_each_slot(void)
+static void pass_through(int count, size_t size)
 {
-    for (int i = 0; i < 6; i++) {
-        assert_ok(put(IN_SLOT, SHMQ_NOWAIT));
+    for (int i = 0; i < count; i++) {
+        assert_ok(put(size, SHMQ_NOWAIT));
         take_one();
         ack();
     }
+}
+
+/* A batch takes its tight loop only through slots whose last message was small. */
+static void use_each_slot(void)
+{
+    pass_through(6, IN_SLOT);
+}
+
+/* Bring the cursor round to a slot that is in use. The one after it has the latest extent. */
+static void block_next_slot(void)
+{
+    put_some(1);
+    take_one();
+    nack(SHMQ_MS(100));
+    pass_through(1, IN_ARENA);
+    pass_through(4, IN_SLOT);
+}
+
+/* Bring the cursor round to a slot that was once taken from a live reader. */
+static void revoke_next_slot(void)
+{
+    queue_one();
+    take_one();
+    assert_ok(drain_with(SHMQ_DRAIN_REQUEUE));
+    ack();
+    take_one();
+    ack();
+    pass_through(5, IN_SLOT);
 }
 
 /* Leave two places to redeliveries, which readers can free while a writer has its lock. */
@@ -143,6 +170,19 @@ static void send_in_fragmented_arena(void **state)
                           "L2'' 4 sent=4 acked=2 again=1 crashes=1"});
 }
 
+static void send_past_slot_in_use(void **state)
+{
+    SCENARIO(.set_up = block_next_slot, .victim = send_small,
+             .outcomes = {"1' sent=6 acked=5 crashes=1", "1' 7 sent=7 acked=5 crashes=1"});
+}
+
+static void send_in_revoked_slot(void **state)
+{
+    SCENARIO(.set_up = revoke_next_slot, .victim = send_small,
+             .outcomes = {"sent=6 acked=6 again=1 crashes=1",
+                          "7 sent=7 acked=6 again=1 crashes=1"});
+}
+
 static void send_outside_lock(void **state)
 {
     SCENARIO(.config = TINY(.max_size = 9216, .memory = 9216), .victim = send_large,
@@ -246,6 +286,8 @@ int main(void)
         TEST(send_in_slot),
         TEST(send_behind_another),
         TEST(send_in_fragmented_arena),
+        TEST(send_past_slot_in_use),
+        TEST(send_in_revoked_slot),
         TEST(send_outside_lock),
         TEST(send_batch),
         TEST(send_batch_in_slots),

@@ -313,6 +313,11 @@ static void subscribe_durable(void **state)
     OPERATION(.victim = subscribe_durably, .cut_short = "sz ?(gone)-", .whole = "sz ?(s)z");
 }
 
+static void subscribe_again(void **state)
+{
+    OPERATION(.set_up = add_blocking, .victim = subscribe_durably, .whole = "sz sz");
+}
+
 static void subscribe_temporary(void **state)
 {
     OPERATION(.victim = subscribe_temporarily, .whole = "sz gone-");
@@ -350,10 +355,10 @@ static void complete_topic(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(publish_event),         TEST(publish_attaching),     TEST(publish_dropping),
-        TEST(publish_disconnecting), TEST(subscribe_durable),     TEST(subscribe_temporary),
-        TEST(unsubscribe_durable),   TEST(unsubscribe_temporary), TEST(close_subscriber),
-        TEST(reap_subscriber),       TEST(complete_topic),
+        TEST(publish_event),         TEST(publish_attaching),   TEST(publish_dropping),
+        TEST(publish_disconnecting), TEST(subscribe_durable),   TEST(subscribe_again),
+        TEST(subscribe_temporary),   TEST(unsubscribe_durable), TEST(unsubscribe_temporary),
+        TEST(close_subscriber),      TEST(reap_subscriber),     TEST(complete_topic),
     };
     return RUN_SWEEPS(tests);
 }
