@@ -119,13 +119,25 @@ static void call_after_lease(void)
     flush(SHMQ_NOWAIT);
 }
 
-static void ack_after_lease(void)
+static void outstay_lease(void)
 {
     assert_ok(get(SHMQ_NOWAIT));
     simtime_pass(2 * LEASE);
     flush(SHMQ_NOWAIT);
     detach_writer();
+}
+
+static void ack_after_lease(void)
+{
+    outstay_lease();
     victim_arm();
+    ack();
+}
+
+static void ack_earlier_hold(void)
+{
+    outstay_lease();
+    arm_holding_one();
     ack();
 }
 
@@ -203,6 +215,12 @@ static void ack_lost_lease(void **state)
              .outcomes = {"1' sent=1 expired=1 crashes=1"});
 }
 
+static void ack_lost_lease_held_again(void **state)
+{
+    SCENARIO(.config = TINY(.lease_ns = LEASE), .set_up = queue_one, .victim = ack_earlier_hold,
+             .outcomes = {"L1'' sent=1 again=1 expired=1 crashes=1"});
+}
+
 static void nack_message(void **state)
 {
     SCENARIO(.set_up = queue_one, .victim = nack_now, .blocked = FOR_MESSAGE,
@@ -256,12 +274,25 @@ static void expire_leases(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(receive),           TEST(receive_batch),      TEST(receive_again),
-        TEST(receive_waiting),   TEST(select_waiting),     TEST(receive_offer),
-        TEST(ack_message),       TEST(ack_last_message),   TEST(ack_batch),
-        TEST(ack_racing_expiry), TEST(ack_lost_lease),     TEST(nack_message),
-        TEST(nack_with_delay),   TEST(nack_last_delivery), TEST(dead_letter_message),
-        TEST(release_message),   TEST(renew_lease),        TEST(annotate_lease),
+        TEST(receive),
+        TEST(receive_batch),
+        TEST(receive_again),
+        TEST(receive_waiting),
+        TEST(select_waiting),
+        TEST(receive_offer),
+        TEST(ack_message),
+        TEST(ack_last_message),
+        TEST(ack_batch),
+        TEST(ack_racing_expiry),
+        TEST(ack_lost_lease),
+        TEST(ack_lost_lease_held_again),
+        TEST(nack_message),
+        TEST(nack_with_delay),
+        TEST(nack_last_delivery),
+        TEST(dead_letter_message),
+        TEST(release_message),
+        TEST(renew_lease),
+        TEST(annotate_lease),
         TEST(expire_leases),
     };
     return RUN_SWEEPS(tests);
