@@ -4,21 +4,19 @@
 #include "channel/reader.h"
 #include "channel/writer.h"
 
-static struct mapping take_mapping(struct member *m)
+static struct mapping mapping_of(const struct member *m)
 {
-    struct segment *segment = &m->ch.segment;
-    segment->stays_mapped = true;
-    return (struct mapping){segment->header, segment->bytes};
+    return (struct mapping){m->ch.segment.header, m->ch.segment.bytes};
 }
 
-struct mapping binding_take_reader_mapping(shmq_reader *r)
+struct mapping binding_reader_mapping(shmq_reader *r)
 {
-    return take_mapping(reader_member(r));
+    return mapping_of(reader_member(r));
 }
 
-struct mapping binding_take_writer_mapping(shmq_writer *w)
+struct mapping binding_writer_mapping(shmq_writer *w)
 {
-    return take_mapping(writer_member(w));
+    return mapping_of(writer_member(w));
 }
 
 bool binding_held_up(const shmq_reader *r)

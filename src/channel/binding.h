@@ -9,9 +9,9 @@ struct mapping {
     size_t bytes;
 };
 
-/* Closing the handle will now leave its segment mapped, for the caller to unmap afterwards. */
-struct mapping binding_take_reader_mapping(shmq_reader *r);
-struct mapping binding_take_writer_mapping(shmq_writer *w);
+/* Where the handle's segment is mapped, until it is closed. */
+struct mapping binding_reader_mapping(shmq_reader *r);
+struct mapping binding_writer_mapping(shmq_writer *w);
 
 /* After a receive timed out: whether one that waits for ever would have given up (shmq_recv()). */
 bool binding_held_up(const shmq_reader *r);

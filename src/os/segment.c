@@ -292,7 +292,7 @@ int segment_await(const struct segment_kind *kind, struct deadline *deadline)
 void segment_close(struct segment *segment)
 {
     int saved = errno;
-    if (segment->header && !segment->stays_mapped)
+    if (segment->header)
         munmap(segment->header, segment->bytes);
     close(segment->fd);
     presence_end(segment);

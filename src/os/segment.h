@@ -37,7 +37,6 @@ struct segment {
     size_t bytes;
     int fd;
     bool containers;
-    bool stays_mapped;   /* once closed: somebody else will unmap it */
     uint64_t serial;     /* this mapping's presence (presence.h), or 0 */
     void *presence_page; /* keeps that presence's locks */
     unsigned fork_epoch;

@@ -70,7 +70,7 @@ def test_a_derived_view_outlives_ack_close_and_collection(name, derive):
     assert shmq.stat(name).participants == () and mappings(name) == 0
     del reader, message
     gc.collect()
-    assert bytes(derived) == bytes(SIZE)
+    assert bytes(derived) == b"x" * SIZE
 
 
 @every_derived
@@ -88,17 +88,47 @@ def test_another_thread_may_be_reading_through_ack_and_close(ends, in_thread):
     writer, reader = ends()
     writer.send(b"x" * (1 << 20))
     message = reader.recv()
-    derived, started = message.data[:], threading.Event()
+    derived, started, done = message.data[:], threading.Event(), threading.Event()
 
-    def hash_until_blank():
-        while hashlib.sha1(derived).digest() != hashlib.sha1(bytes(1 << 20)).digest():
+    def hash_until_done():
+        digests = set()
+        while not done.is_set():
+            digests.add(hashlib.sha1(derived).digest())
             started.set()
+        return digests
 
-    hashing = in_thread(hash_until_blank)
+    hashing = in_thread(hash_until_done)
     assert started.wait(60)
     message.ack()
     reader.close()
-    hashing.result(60)
+    done.set()
+    assert hashing.result(60) == {hashlib.sha1(b"x" * (1 << 20)).digest()}
+
+
+@pytest.mark.parametrize("size", [0, 5, SIZE])
+def test_closing_leaves_a_dropped_messages_view_its_own_bytes(ends, name, size):
+    writer, reader = ends(capacity=1, max_size=SIZE, memory=SIZE + 64)
+    writer.send(b"x" * size)
+    view = reader.recv().data
+    reader.close()
+    with shmq.Reader(name) as other:
+        for _ in range(200):  # through every slot
+            other.recv(0).ack()
+            writer.send(b"y" * size, 0)
+    assert view == b"x" * size
+
+
+def test_a_forwarded_message_stays_whole_when_its_reader_closes(ends, new_name, in_thread, wait_for):
+    writer, reader = ends()
+    writer.send(b"hello")
+    message, onward = reader.recv(), new_name()
+    with shmq.Writer(onward, create=shmq.Config(capacity=1)) as out, shmq.Reader(onward) as end:
+        out.send(b"first")
+        sending = in_thread(out.send, message.data)
+        wait_for(lambda: any(p.waiting == "capacity" for p in shmq.stat(onward).participants))
+        reader.close()
+        assert [bytes(end.recv(60)) for _ in range(2)] == [b"first", b"hello"]
+        sending.result(60)
 
 
 @every_derived
@@ -134,6 +164,34 @@ def test_writing_after_the_writer_closed_reaches_no_message(ends, name, derive):
         other.send(b"x" * SIZE, timeout=0)
     derived[SIZE // 2] = 7
     assert reader.recv().data == b"x" * SIZE
+
+
+def test_writing_while_the_writer_closes_reaches_no_message(ends, name, python, in_thread, waiting):
+    _, reader = ends(max_size=4096, memory=4096)
+    other = python("""
+        import sys
+        writer = shmq.Writer(name)
+        for _ in sys.stdin:
+            writer.send(b"x" * 4096)
+    """)
+
+    def scribble(derived, done):
+        while not done.is_set():
+            derived[:4] = b"EVIL"
+
+    for _ in range(100):
+        writer, done = shmq.Writer(name), threading.Event()
+        scribbling = in_thread(scribble, writer.reserve(4096).data[:], done)
+        try:
+            other.stdin.write(b"\n")
+            other.stdin.flush()
+            waiting("memory")
+            writer.close()
+        finally:
+            done.set()
+        scribbling.result(60)
+        with reader.recv(60) as message:
+            assert message.data == b"x" * 4096
 
 
 def test_a_reservation_may_be_dropped_while_another_thread_waits(ends, name, in_thread, waiting):

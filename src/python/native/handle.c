@@ -4,7 +4,6 @@
 #include "config.h"
 #include "payload.h"
 
-#include <sys/mman.h>
 #include <time.h>
 
 enum {
@@ -185,9 +184,11 @@ static bool attach(Handle *h, struct opening *opening, int64_t wait_ns)
         return false;
     }
     h->config = *(h->reader ? shmq_reader_config(h->reader) : shmq_writer_config(h->writer));
-    h->mapping =
-        h->reader ? binding_take_reader_mapping(h->reader) : binding_take_writer_mapping(h->writer);
-    return true;
+    if (window_open(&h->window, h->reader ? binding_reader_mapping(h->reader)
+                                          : binding_writer_mapping(h->writer)))
+        return true;
+    raise_as(SHMQ_ESYSTEM, "cannot map \"%U\": %s", h->name, strerror(errno));
+    return false;
 }
 
 PyObject *handle_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
@@ -213,20 +214,6 @@ PyObject *handle_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
     return (PyObject *)h;
 }
 
-static void unmap(Handle *h)
-{
-    if (h->mapping.base)
-        munmap(h->mapping.base, h->mapping.bytes);
-    h->mapping.base = NULL;
-}
-
-/* Put zeros of our own under the payloads that live on. A reader's need no memory set aside. */
-static void blank(const Handle *h)
-{
-    (void)mmap(h->mapping.base, h->mapping.bytes, is_reader(h) ? PROT_READ : PROT_READ | PROT_WRITE,
-               MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-}
-
 void handle_close(Handle *h, bool finished)
 {
     if (h->closed)
@@ -234,6 +221,7 @@ void handle_close(Handle *h, bool finished)
     h->closed = true; /* from here no call starts, and no payload is made */
     while (!LIST_EMPTY(&h->loans))
         loan_recall(LIST_FIRST(&h->loans));
+    window_detach(&h->window);
     bool shared = h->busy && h->forks == forks; /* a child has only the thread that forked */
     if (shared)
         shmq_cancel_fire(h->cancel);
@@ -246,18 +234,13 @@ void handle_close(Handle *h, bool finished)
     shmq_reader_close(h->reader);
     (finished ? shmq_writer_close : shmq_writer_abandon)(h->writer);
     PyEval_RestoreThread(thread);
-
-    if (h->payloads)
-        blank(h);
-    else
-        unmap(h);
 }
 
 void handle_dealloc(PyObject *self)
 {
     Handle *h = (Handle *)self;
     handle_close(h, false);
-    unmap(h);
+    window_close(&h->window);
     shmq_cancel_destroy(h->cancel);
     Py_XDECREF(h->name);
     Py_TYPE(self)->tp_free(self);

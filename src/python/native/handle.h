@@ -9,8 +9,7 @@
 #define SHMQ_PYTHON_HANDLE_H
 
 #include "values.h"
-
-#include "channel/binding.h"
+#include "window.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
@@ -33,8 +32,7 @@ typedef struct {
     bool busy;
     pthread_mutex_t in_call; /* held by the thread that is busy, for a closing one to wait on */
 
-    struct mapping mapping;       /* ours to unmap: see payload.h */
-    size_t payloads;              /* alive, and so pointing into it */
+    struct window window;
     LIST_HEAD(, loan) loans;      /* that have a view out */
     SLIST_HEAD(, orphan) orphans; /* reservations that were dropped while it was busy */
 } Handle;

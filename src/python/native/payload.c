@@ -18,7 +18,7 @@ Payload *payload_new(Handle *h, const shmq_buffer *buffer)
     payload->handle = (Handle *)Py_NewRef(h);
     payload->buffer = *buffer;
     payload->reserved = false;
-    h->payloads++;
+    window_lend(&h->window, &payload->pane, buffer->data, buffer->size);
     return payload;
 }
 
@@ -27,7 +27,7 @@ static void payload_dealloc(PyObject *self)
     Payload *payload = (Payload *)self;
     if (payload->reserved)
         handle_unreserve(payload->handle, &payload->buffer);
-    payload->handle->payloads--;
+    window_take_back(&payload->pane);
     Py_DECREF(payload->handle);
     PyObject_Free(self);
 }
@@ -35,7 +35,7 @@ static void payload_dealloc(PyObject *self)
 static int payload_export(PyObject *self, Py_buffer *view, int flags)
 {
     const Payload *payload = (Payload *)self;
-    return PyBuffer_FillInfo(view, self, payload->buffer.data, (Py_ssize_t)payload->buffer.size,
+    return PyBuffer_FillInfo(view, self, payload->pane.data, (Py_ssize_t)payload->buffer.size,
                              !payload->handle->writer, flags);
 }
 

@@ -4,7 +4,7 @@
  * A pointer that has been lent cannot be taken back: slices and arrays copy it, and numpy.ndarray()
  * even releases the buffer and keeps only a reference to its exporter. So the exporter is an object
  * of its own, a payload. Whatever can reach the bytes keeps it alive, it keeps the handle alive,
- * and the handle keeps the addresses mapped, even once it is closed.
+ * and the handle keeps its window mapped, even once it is closed.
  */
 #ifndef SHMQ_PYTHON_PAYLOAD_H
 #define SHMQ_PYTHON_PAYLOAD_H
@@ -15,6 +15,7 @@ typedef struct {
     PyObject ob_base;
     Handle *handle;
     shmq_buffer buffer; /* of a message, only data and size */
+    struct pane pane;
     bool reserved;      /* it is a reservation, given back when the payload is freed */
 } Payload;
 
