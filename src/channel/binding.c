@@ -19,6 +19,16 @@ struct mapping binding_writer_mapping(shmq_writer *w)
     return mapping_of(writer_member(w));
 }
 
+void binding_reader_stop_waiting(shmq_reader *r)
+{
+    wait_announce(reader_member(r), SHMQ_WAITING_NOT);
+}
+
+void binding_writer_stop_waiting(shmq_writer *w)
+{
+    wait_announce(writer_member(w), SHMQ_WAITING_NOT);
+}
+
 bool binding_held_up(const shmq_reader *r)
 {
     return r->held_up;

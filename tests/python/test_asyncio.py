@@ -1,6 +1,8 @@
 """shmq.aio."""
 import asyncio
+import os
 import random
+import signal
 
 import pytest
 import shmq
@@ -189,6 +191,55 @@ def test_waiting_tasks_hear_of_a_close_or_a_cancel(play, name, verb):
         assert [type(result) for result in await results] == [shmq.CanceledError] * 2
 
     play(scene)
+
+
+def test_a_signal_handler_may_close_while_the_loop_sleeps(ends, python, waiting):
+    ends()
+    child = python("""
+        import asyncio, signal
+        from shmq import aio
+        reader = aio.Reader(name)
+        signal.signal(signal.SIGUSR1, lambda *_: reader.close())
+        asyncio.run(reader.recv())
+    """)
+    waiting("message")
+    child.send_signal(signal.SIGUSR1)
+    assert b"CanceledError" in child.communicate(timeout=60)[1].splitlines()[-1]
+
+
+def test_a_forked_child_is_refused_and_leaves_its_parent_watching(play, name):
+    async def scene(writer, reader):
+        receiving = asyncio.create_task(reader.recv())
+        await until_waiting(name, "message")
+        await asyncio.sleep(0.01)
+        if (pid := os.fork()) == 0:
+            code = 1
+            try:
+                signal.alarm(60)
+                with pytest.raises(shmq.ForkedError):
+                    reader.recv(0).send(None)
+                reader.close()
+                code = 0
+            finally:
+                os._exit(code)
+        assert os.waitpid(pid, 0)[1] == 0
+        await writer.send(b"a")
+        assert (await receiving).data == b"a"
+
+    play(scene)
+
+
+def test_a_call_that_gave_up_no_longer_counts_as_waiting(play, name):
+    async def scene(writer, reader):
+        for call in reader.recv, lambda seconds=None: writer.send(b"a", seconds):
+            with pytest.raises(shmq.TimedOutError):
+                await call(0.02)
+            assert not any(p.waiting for p in shmq.stat(name).participants)
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(call(), 0.02)
+            assert not any(p.waiting for p in shmq.stat(name).participants)
+
+    play(scene, capacity=0)
 
 
 def test_a_task_that_never_has_to_wait_lets_others_run(play):

@@ -66,6 +66,43 @@ def test_ctrl_c_interrupts_a_wait_for_a_reader_at_capacity_0(ends, name, python,
     assert shmq.stat(name).sent == 0
 
 
+def interrupt_along_with(child, wait_for, action):
+    """Has a waiting child find both a SIGINT and what the action did."""
+    child.send_signal(signal.SIGSTOP)
+    wait_for(lambda: Path(f"/proc/{child.pid}/stat").read_text().split()[2] == "T")
+    action()
+    child.send_signal(signal.SIGINT)
+    child.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.parametrize("call, what", READERS_WAITS)
+def test_ctrl_c_strands_no_message_that_came_with_it(ends, python, waiting, wait_for, call, what):
+    writer, _ = ends()
+    child = python(f"""
+        reader = shmq.Reader(name)
+        try:
+            message = {call}
+        except KeyboardInterrupt:
+            print(bytes(reader.recv(0)).decode())
+    """)
+    waiting(what)
+    interrupt_along_with(child, wait_for, lambda: writer.send(b"a"))
+    assert child.communicate(timeout=60) == (b"a\n", b"")
+
+
+def test_ctrl_c_says_how_much_of_a_batch_went(ends, name, python, waiting, wait_for):
+    _, reader = ends(capacity=1)
+    child = python("""
+        try:
+            shmq.Writer(name).send_batch([b"a", b"b"])
+        except KeyboardInterrupt as interrupt:
+            print(interrupt.sent)
+    """)
+    waiting("capacity")
+    interrupt_along_with(child, wait_for, reader.recv)
+    assert child.communicate(timeout=60) == (b"%d\n" % shmq.stat(name).sent, b"")
+
+
 def test_a_signal_handler_may_use_the_handle_and_the_wait_goes_on(ends, python, waiting):
     writer, _ = ends()
     writer.send(b"first")
@@ -116,6 +153,21 @@ def test_a_second_thread_is_refused_and_loses_nothing(ends, in_thread, waiting):
     writer.send(b"b")
     assert result.result(60).data == b"b"
     held.ack()
+
+
+def test_a_reservation_cannot_be_canceled_while_its_commit_waits(ends, in_thread, waiting):
+    writer, reader = ends(capacity=1)
+    writer.send(b"a")
+    reservation = writer.reserve(2)
+    committing = in_thread(reservation.commit)
+    waiting("capacity")
+    for call in reservation.cancel, reservation.commit, lambda: reservation.data:
+        with pytest.raises(RuntimeError, match="being committed"):
+            call()
+    assert not reservation.settled
+    assert [reader.recv(60).size for _ in range(2)] == [1, 2]
+    committing.result(60)
+    assert reservation.settled
 
 
 def test_closing_amid_traffic_loses_nothing(name, in_thread):

@@ -290,6 +290,17 @@ PyObject *handle_fileno(Handle *h, PyObject *Py_UNUSED(unused))
     return rc == SHMQ_OK ? PyLong_FromLong(fd) : raise_last(rc);
 }
 
+PyObject *handle_stop_waiting(Handle *h, PyObject *Py_UNUSED(unused))
+{
+    if (!handle_ready(h))
+        PyErr_Clear();
+    else if (h->reader)
+        binding_reader_stop_waiting(h->reader);
+    else
+        binding_writer_stop_waiting(h->writer);
+    Py_RETURN_NONE;
+}
+
 static PyObject *get_name(PyObject *self, void *Py_UNUSED(closure))
 {
     return Py_NewRef(((Handle *)self)->name);

@@ -76,6 +76,7 @@ PyObject *handle_exit(Handle *h, PyObject *args);
 PyObject *handle_finish(Handle *h, PyObject *unused);
 PyObject *handle_cancel(Handle *h, PyObject *unused);
 PyObject *handle_fileno(Handle *h, PyObject *unused);
+PyObject *handle_stop_waiting(Handle *h, PyObject *unused);
 extern PyGetSetDef handle_properties[];
 
 #endif

@@ -13,10 +13,36 @@ static int attempt_receive(Handle *h, void *argument, int64_t timeout_ns)
     return shmq_recv_batch(h->reader, receipt->msgs, receipt->max, &receipt->count, timeout_ns);
 }
 
-/* If another thread closed the reader meanwhile, it has released what came. */
+static int attempt_release(Handle *h, void *argument, int64_t Py_UNUSED(timeout_ns))
+{
+    const struct receipt *receipt = argument;
+    for (size_t i = 0; i < receipt->count; i++)
+        shmq_release(h->reader, &receipt->msgs[i]);
+    return SHMQ_OK;
+}
+
+/* Keep the exception that is being raised. What cannot be released now goes with the reader. */
+static void hand_back(Handle *h, struct receipt *receipt)
+{
+    PyObject *type, *error, *traceback;
+    int ignored;
+    PyErr_Fetch(&type, &error, &traceback);
+    handle_call(h, attempt_release, receipt, 0, &ignored);
+    PyErr_Restore(type, error, traceback);
+}
+
+/*
+ * A signal may have come with the messages. Its handler would raise as we return, and drop them, so
+ * it runs here. If it or another thread closed the reader, that has released them.
+ */
 static bool receive(Handle *h, struct receipt *receipt, int64_t timeout_ns)
 {
-    return handle_wait(h, attempt_receive, receipt, 0, timeout_ns) && handle_open(h);
+    if (!handle_wait(h, attempt_receive, receipt, 0, timeout_ns))
+        return false;
+    if (PyErr_CheckSignals() == 0)
+        return handle_open(h);
+    hand_back(h, receipt);
+    return false;
 }
 
 static PyObject *receive_one(Handle *h, int64_t timeout_ns)
@@ -130,6 +156,8 @@ static PyMethodDef methods[] = {
            "Ack them all. If one is stale, that is raised after the others are acked."),
     METHOD("fileno", handle_fileno, METH_NOARGS, "($self)",
            "A descriptor that is readable when a receive with timeout=0 is worth repeating."),
+    METHOD("_stop_waiting", handle_stop_waiting, METH_NOARGS, "($self)",
+           "For shmq.aio: nobody is watching the descriptor any longer."),
     METHOD("cancel", handle_cancel, METH_NOARGS, "($self)",
            "From any thread: make every receive raise CanceledError. Settling still works."),
     METHOD("close", handle_finish, METH_NOARGS, "($self)",

@@ -11,6 +11,7 @@
 typedef struct {
     PyObject ob_base;
     struct loan loan; /* without a payload once it is committed or canceled, and during a commit */
+    bool committing;
 } Reservation;
 
 static int attempt_reserve(Handle *h, void *argument, int64_t timeout_ns)
@@ -47,11 +48,20 @@ static void reservation_dealloc(PyObject *self)
     Py_TYPE(self)->tp_free(self);
 }
 
+static bool is_idle(const Reservation *r)
+{
+    if (r->committing)
+        PyErr_SetString(PyExc_RuntimeError, "the reservation is being committed: to end that "
+                                            "wait, cancel or close the writer");
+    return !r->committing;
+}
+
 static bool is_held(const Reservation *r)
 {
     if (r->loan.payload)
         return handle_open(r->loan.payload->handle);
-    raise_as(SHMQ_ESTALE, "the reservation was already committed or canceled");
+    if (is_idle(r))
+        raise_as(SHMQ_ESTALE, "the reservation was already committed or canceled");
     return false;
 }
 
@@ -79,7 +89,10 @@ static PyObject *commit(Reservation *r, PyObject *size, int64_t timeout_ns)
     r->loan.payload = NULL; /* out of reach of other threads and of signal handlers */
     if (size != Py_None)
         buffer->size = bytes;
-    if (handle_wait(payload->handle, attempt_commit, buffer, 0, timeout_ns)) {
+    r->committing = true;
+    bool committed = handle_wait(payload->handle, attempt_commit, buffer, 0, timeout_ns);
+    r->committing = false;
+    if (committed) {
         payload->reserved = false;
         Py_DECREF(payload);
         Py_RETURN_NONE;
@@ -101,10 +114,17 @@ static PyObject *reservation_commit(Reservation *r, PyObject *args, PyObject *ke
     return commit(r, size, timeout_ns);
 }
 
-static PyObject *reservation_cancel(Reservation *r, PyObject *Py_UNUSED(unused))
+static void give_back(Reservation *r)
 {
     loan_recall(&r->loan);
     loan_clear(&r->loan);
+}
+
+static PyObject *reservation_cancel(Reservation *r, PyObject *Py_UNUSED(unused))
+{
+    if (!is_idle(r))
+        return NULL;
+    give_back(r);
     Py_RETURN_NONE;
 }
 
@@ -118,9 +138,11 @@ static PyObject *reservation_exit(Reservation *r, PyObject *args)
     PyObject *type, *error, *traceback;
     if (!PyArg_UnpackTuple(args, "__exit__", 3, 3, &type, &error, &traceback))
         return NULL;
+    if (!is_idle(r))
+        return NULL;
     PyObject *result =
         r->loan.payload && type == Py_None ? commit(r, Py_None, SHMQ_FOREVER) : Py_NewRef(Py_None);
-    Py_DECREF(reservation_cancel(r, NULL));
+    give_back(r);
     return result;
 }
 
@@ -132,7 +154,8 @@ static PyObject *get_data(PyObject *self, void *Py_UNUSED(closure))
 
 static PyObject *get_settled(PyObject *self, void *Py_UNUSED(closure))
 {
-    return PyBool_FromLong(!((Reservation *)self)->loan.payload);
+    const Reservation *r = (Reservation *)self;
+    return PyBool_FromLong(!r->loan.payload && !r->committing);
 }
 
 static PyMethodDef methods[] = {

@@ -62,7 +62,8 @@ static bool send_all(Handle *h, PyObject *payloads, uint64_t tag, int64_t timeou
             bytes += (size_t)view->len;
         }
     }
-    ok = ok && handle_wait(h, attempt_send, &batch, bytes, timeout_ns);
+    /* A signal's handler runs here, so that what it raises also says how much went. */
+    ok = ok && handle_wait(h, attempt_send, &batch, bytes, timeout_ns) && PyErr_CheckSignals() == 0;
     if (!ok)
         note_sent(batch.sent);
     while (viewed > 0)
@@ -139,6 +140,8 @@ static PyMethodDef methods[] = {
            "Admit no more messages. Readers get the rest, and then the end or this error."),
     METHOD("fileno", handle_fileno, METH_NOARGS, "($self)",
            "A descriptor that is readable when a call with timeout=0 is worth repeating."),
+    METHOD("_stop_waiting", handle_stop_waiting, METH_NOARGS, "($self)",
+           "For shmq.aio: nobody is watching the descriptor any longer."),
     METHOD("cancel", handle_cancel, METH_NOARGS, "($self)",
            "From any thread: make every send, reserve, commit and flush raise CanceledError."),
     METHOD("close", handle_finish, METH_NOARGS, "($self)",

@@ -10,6 +10,7 @@ hold each other up, so each has its own line, and while several lines wait they 
 import asyncio
 import errno
 import math
+import os
 from collections import deque
 from collections.abc import Callable
 from typing import TypeVar
@@ -28,13 +29,17 @@ class Turns:
         self._handle = handle
         self._lines: dict[str, deque[asyncio.Event]] = {}
         self._watched: tuple[asyncio.AbstractEventLoop, int] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None  # of the latest call
+        self._pid = os.getpid()
         self._yield_at = 0.0
 
     async def take(self, kind: str, attempt: Callable[[], T], timeout: float | None) -> T:
         """Repeat attempt(), in the line of this kind, until it does not raise TimedOutError."""
         if timeout is not None and not timeout >= 0:
             raise InvalidError(f"a time is 0 or more seconds, not {timeout!r}")
-        loop = asyncio.get_running_loop()
+        if self._pid != os.getpid():
+            return attempt()  # which raises ForkedError
+        loop = self._loop = asyncio.get_running_loop()
         now = loop.time()
         deadline = math.inf if timeout is None else now + timeout
         turn = asyncio.Event()
@@ -59,14 +64,26 @@ class Turns:
             line.remove(turn)
             if not line:
                 del self._lines[kind]
-            self.wake()
+            if not self._lines:
+                self._handle._stop_waiting()  # at capacity 0, writers would offer in vain
+            self._wake()
 
-    def wake(self) -> None:
-        """Stop watching the descriptor, and have the first of each line try again."""
-        if self._watched:
-            loop, fd = self._watched
-            self._watched = None
+    def close(self, close_handle: Callable[[], object]) -> None:
+        """Close the handle, and tell the tasks. A signal handler may call this."""
+        self._unwatch()  # the loop must forget the descriptor before it is closed
+        close_handle()
+        if self._lines and self._loop and not self._loop.is_closed() and self._pid == os.getpid():
+            self._loop.call_soon_threadsafe(self._wake)
+
+    def _unwatch(self) -> None:
+        watched, self._watched = self._watched, None
+        if watched and self._pid == os.getpid():  # a forked child shares its parent's epoll
+            loop, fd = watched
             loop.remove_reader(fd)
+
+    def _wake(self) -> None:
+        """Have the first of each line try again."""
+        self._unwatch()
         for line in self._lines.values():
             line[0].set()
 
@@ -75,11 +92,15 @@ class Turns:
     ) -> None:
         if first and not self._watched:
             fd = self._handle.fileno()
-            loop.add_reader(fd, self.wake)
+            try:
+                loop.add_reader(fd, self._wake)
+            except OSError:
+                self._handle.fileno()  # raises if a signal handler has just closed it
+                raise
             self._watched = loop, fd
         timers = [loop.call_at(deadline, turn.set)] if deadline < math.inf else []
         if first and len(self._lines) > 1:
-            timers.append(loop.call_later(POLL_SECONDS, self.wake))
+            timers.append(loop.call_later(POLL_SECONDS, self._wake))
         turn.clear()
         try:
             await turn.wait()

@@ -50,8 +50,7 @@ class _Handle(Generic[_Native]):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._turns.wake()  # the loop must forget the descriptor before it is closed
-        self._handle.__exit__(*exception)
+        self._turns.close(lambda: self._handle.__exit__(*exception))
 
     async def __aenter__(self: _Self) -> _Self:
         return self
@@ -168,5 +167,4 @@ class Writer(_Handle[_native.Writer]):
         self._handle.complete(error)
 
     def abandon(self) -> None:
-        self._turns.wake()
-        self._handle.abandon()
+        self._turns.close(self._handle.abandon)
