@@ -1,12 +1,12 @@
 target_sources(shmq_objects PRIVATE
   arena.c
   audit.c
-  binding.c
   census.c
   channel.c
   drain.c
   drop.c
   end.c
+  insider.c
   locks.c
   member.c
   pollable.c

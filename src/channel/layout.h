@@ -124,6 +124,7 @@ struct writer_side {
     _Atomic uint64_t offers;     /* at capacity 0, how many there have been */
     _Atomic uint64_t refused;    /* dropped on arrival; added to with no lock */
     _Atomic uint32_t committing; /* the slot of the latest commit, set before it is made */
+    int64_t claim_since_ns;      /* when the claimant joined the line */
 };
 
 enum total {

@@ -9,12 +9,12 @@
 #include "channel/totals.h"
 #include "channel/writer.h"
 
-int offer_is_wanted(const struct channel *ch, struct wait *wait)
+static int offer_is_wanted(const struct channel *ch, struct wait *wait)
 {
     if (channel_completed(ch) || channel_aborted(ch))
         return end_error(ch);
     for (uint32_t row = 0, rows = rows_used(ch); row < rows; row++)
-        if (load_relaxed(&ch->rows[row].waiting) == SHMQ_WAITING_MESSAGE)
+        if (row_wants_offer(ch, row))
             return SHMQ_OK;
     return blocked(wait, SHMQ_WAITING_READER, NULL, 0);
 }

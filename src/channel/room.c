@@ -68,15 +68,18 @@ int room_find_slot(const struct channel *ch, struct wait *wait)
 }
 
 /*
- * Small messages would take each gap before it grew big enough for a large one. So the first writer
- * to wait for memory claims the next turn. Its claim lapses should it be stopped. It does not hold
- * up a writer with reservations, since those may be the very memory that it waits for.
+ * Small messages would take each gap before it grew big enough for a large one. So a writer that
+ * waits for memory claims the next turn, and one that has waited longer takes the claim from it. A
+ * claim lapses should its writer be stopped. It does not hold up a writer with reservations, since
+ * those may be the very memory that it waits for.
  */
 static bool behind_claim(const shmq_writer *w, struct wait *wait)
 {
     const struct writer_side *writers = &w->member.ch.shared->writers;
     uint64_t claimant = load_relaxed(&writers->claimant);
     if (likely(!claimant) || claimant == sender_serial(w->sender) || w->member.holding)
+        return false;
+    if (w->in_line_since_ns && w->in_line_since_ns < writers->claim_since_ns)
         return false;
     int64_t now_ns = clock_coarse_ns();
     if (writers->claimed_ns > now_ns || writers->claimed_ns <= now_ns - CLAIM_LAPSES_NS)
@@ -86,22 +89,34 @@ static bool behind_claim(const shmq_writer *w, struct wait *wait)
     return true;
 }
 
-static void claim(shmq_writer *w, const struct wait *wait)
+/* False for a send that will not wait its turn. */
+static bool join_line(shmq_writer *w, struct want want, const struct wait *wait)
 {
-    const struct channel *ch = &w->member.ch;
-    if (wait->deadline.timeout_ns == SHMQ_NOWAIT || ch->config.full_mode != SHMQ_FULL_WAIT)
-        return;
-    w->claiming = true;
-    ch->shared->writers.claimed_ns = clock_coarse_ns();
-    store_relaxed(&ch->shared->writers.claimant, sender_serial(w->sender));
+    if (want.glance || wait->deadline.timeout_ns == SHMQ_NOWAIT ||
+        w->member.ch.config.full_mode != SHMQ_FULL_WAIT)
+        return false;
+    if (!w->in_line_since_ns)
+        w->in_line_since_ns = clock_now_ns();
+    return true;
 }
 
-static void give_up_claim(shmq_writer *w)
+static void claim(const shmq_writer *w)
+{
+    struct writer_side *writers = &w->member.ch.shared->writers;
+    writers->claimed_ns = clock_coarse_ns();
+    writers->claim_since_ns = w->in_line_since_ns;
+    store_relaxed(&writers->claimant, sender_serial(w->sender));
+}
+
+void room_leave_line(shmq_writer *w)
 {
     struct shared *shared = w->member.ch.shared;
     uint64_t ours = sender_serial(w->sender);
-    w->claiming = false;
-    atomic_compare_exchange_strong(&shared->writers.claimant, &ours, 0);
+    if (!w->in_line_since_ns)
+        return;
+    w->in_line_since_ns = 0;
+    if (!atomic_compare_exchange_strong(&shared->writers.claimant, &ours, 0))
+        return;
     cpu_fence_after_rmw();
     cond_signal(&shared->settled);
 }
@@ -109,8 +124,10 @@ static void give_up_claim(shmq_writer *w)
 int room_find_extent(shmq_writer *w, struct want want, struct wait *wait)
 {
     const struct channel *ch = &w->member.ch;
-    if (behind_claim(w, wait))
+    if (behind_claim(w, wait)) {
+        join_line(w, want, wait);
         return BLOCKED;
+    }
     uint32_t granules = (uint32_t)granules_for(want.size);
     struct obstacle obstacle;
     int rc = arena_find(ch, granules, &obstacle);
@@ -118,8 +135,8 @@ int room_find_extent(shmq_writer *w, struct want want, struct wait *wait)
         return rc;
     if (!arena_would_fit(ch, granules, ~IN(SLOT_DEAD)))
         return full_of_dead("payload memory");
-    if (!want.glance)
-        claim(w, wait);
+    if (join_line(w, want, wait))
+        claim(w);
     return blocked_by(ch, wait, SHMQ_WAITING_MEMORY, obstacle);
 }
 
@@ -146,21 +163,7 @@ int room_acquire_slowly(shmq_writer *w, struct want want, struct wait *wait, int
            (rc = member_lock(&w->member, &ch->shared->writers.lock, wait)) == SHMQ_OK &&
            (found = room_find(w, want, wait)) != SHMQ_OK)
         unlock_writers(ch);
-    if (w->claiming)
-        give_up_claim(w);
+    if (rc != SHMQ_ETIMEDOUT || !w->keeps_turn)
+        room_leave_line(w);
     return rc;
-}
-
-int writer_probe(shmq_writer *w, size_t size, struct wait *wait)
-{
-    const struct channel *ch = &w->member.ch;
-    if (ch->config.full_mode != SHMQ_FULL_WAIT || size > ch->config.max_size)
-        return SHMQ_OK;
-    int rc = member_lock(&w->member, &ch->shared->writers.lock, wait);
-    if (rc != SHMQ_OK)
-        return rc;
-    bool rendezvous = ch->config.capacity == 0;
-    rc = room_find(w, (struct want){.place = !rendezvous, .storage = true, .size = size}, wait);
-    unlock_writers(ch);
-    return rc == SHMQ_OK && rendezvous ? offer_is_wanted(ch, wait) : rc;
 }

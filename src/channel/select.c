@@ -2,6 +2,7 @@
  * Waiting for any of several handles: a short spin on all of their words, then sleep on all of
  * their condvars at once. It only ever watches, so it takes no wake-up from those that receive.
  */
+#include "channel/pollable.h"
 #include "channel/reader.h"
 #include "channel/writer.h"
 #include "os/minmax.h"
@@ -64,14 +65,48 @@ static bool locked_out(struct candidate *k)
     return false;
 }
 
+static bool is_selected(struct selection *s, const struct channel *ch, uint32_t row)
+{
+    FOR_EACH_CANDIDATE (k, s)
+        if (k->m->index == row &&
+            k->m->ch.shared->settings.identity == ch->shared->settings.identity)
+            return true;
+    return false;
+}
+
+/* At capacity 0 the room is a waiting reader, but not one that waits in this very selection. */
+static int find_taker(struct selection *s, const struct channel *ch, struct wait *wait)
+{
+    for (uint32_t row = 0, rows = rows_used(ch); row < rows; row++)
+        if (row_wants_offer(ch, row) && !is_selected(s, ch, row))
+            return SHMQ_OK;
+    return blocked(wait, SHMQ_WAITING_READER, NULL, 0);
+}
+
+/* Whether a send of `size` would wait. Takes nothing. */
+static int writer_probe(struct selection *s, shmq_writer *w, size_t size, struct wait *wait)
+{
+    const struct channel *ch = &w->member.ch;
+    if (ch->config.full_mode != SHMQ_FULL_WAIT || size > ch->config.max_size)
+        return SHMQ_OK;
+    int rc = member_lock(&w->member, &ch->shared->writers.lock, wait);
+    if (rc != SHMQ_OK)
+        return rc;
+    bool rendezvous = ch->config.capacity == 0;
+    rc = room_find(w, (struct want){.place = !rendezvous, .storage = true, .size = size}, wait);
+    unlock_writers(ch);
+    return rc == SHMQ_OK && rendezvous ? find_taker(s, ch, wait) : rc;
+}
+
 /* Any result but BLOCKED, an error too, is for the caller's next call to meet. */
-static bool probe_under_lock(struct candidate *k, bool stranded)
+static bool probe_under_lock(struct selection *s, struct candidate *k, bool stranded)
 {
     const shmq_case *c = k->c;
     struct wait wait;
     int rc = wait_begin(k->m, &wait, SHMQ_NOWAIT);
     if (rc == SHMQ_OK)
-        rc = c->reader ? reader_probe(c->reader, &wait) : writer_probe(c->writer, c->size, &wait);
+        rc =
+            c->reader ? reader_probe(c->reader, &wait) : writer_probe(s, c->writer, c->size, &wait);
     if (rc == SHMQ_ETIMEDOUT)
         return locked_out(k);
     if (rc != BLOCKED || (stranded && wait_is_stranded(k->m, &wait.blocker)))
@@ -81,13 +116,13 @@ static bool probe_under_lock(struct candidate *k, bool stranded)
 }
 
 /* Does not wait for a lock, so that a stopped process on one channel cannot slow the others. */
-static bool probe(struct candidate *k, int64_t coarse_ns)
+static bool probe(struct selection *s, struct candidate *k, int64_t coarse_ns)
 {
     patrol_if_due(&k->m->ch, coarse_ns);
     bool stranded = atomic_load(&k->m->stranded);
     if (k->c->reader && !stranded && plainly_empty(k))
         return false;
-    return lock_stays_held(k) ? locked_out(k) : probe_under_lock(k, stranded);
+    return lock_stays_held(k) ? locked_out(k) : probe_under_lock(s, k, stranded);
 }
 
 /* With nothing else ready, the locks that were passed over are given their time. */
@@ -97,7 +132,7 @@ static struct candidate *wait_for_locks(struct selection *s)
         if (k->blocker->why != SHMQ_WAITING_LOCK)
             continue;
         int64_t end_ns = deadline_at(&s->deadline, clock_now_ns());
-        if (probe_under_lock(k, false))
+        if (probe_under_lock(s, k, false))
             return k;
         if (k->blocker->why == SHMQ_WAITING_LOCK &&
             (clock_now_ns() >= end_ns || shmq_cancel_fired(s->deadline.cancel)))
@@ -112,7 +147,7 @@ static struct candidate *find_ready(struct selection *s)
     int64_t coarse_ns = clock_coarse_ns();
     struct candidate *best = NULL;
     FOR_EACH_CANDIDATE (k, s)
-        if ((!best || k->m->selected < best->m->selected) && probe(k, coarse_ns))
+        if ((!best || k->m->selected < best->m->selected) && probe(s, k, coarse_ns))
             best = k;
     return best ? best : wait_for_locks(s);
 }
@@ -198,6 +233,14 @@ static int select_ready(struct selection *s, const shmq_case *cases, size_t *rea
     }
 }
 
+/* A descriptor's wait was shown in the same row, so its owner must call again to show it. */
+static void stop_waiting(struct member *m)
+{
+    wait_announce(m, SHMQ_WAITING_NOT);
+    if (m->pollable)
+        pollable_raise(m->pollable);
+}
+
 static int gather(struct selection *s, const shmq_case *cases, size_t count)
 {
     s->count = 0;
@@ -234,6 +277,6 @@ int shmq_select(const shmq_case *cases, size_t count, size_t *ready, shmq_cancel
         rc = select_ready(&s, cases, ready);
     if (s.announced)
         FOR_EACH_CANDIDATE (k, &s)
-            wait_announce(k->m, SHMQ_WAITING_NOT);
+            stop_waiting(k->m);
     return rc;
 }

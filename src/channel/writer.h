@@ -18,8 +18,9 @@ enum {
 
 struct shmq_writer {
     struct member member;
-    uint64_t sender; /* as in a slot */
-    bool claiming;   /* it may be first in line for memory */
+    uint64_t sender;          /* as in a slot */
+    int64_t in_line_since_ns; /* for memory, or 0 */
+    bool keeps_turn;          /* past a timeout */
     void (*on_drop)(void *context, const shmq_msg *dropped);
     void *context;
 };
@@ -92,6 +93,9 @@ HOT_INLINE int room_find(shmq_writer *w, struct want want, struct wait *wait)
         rc = room_find_slot(ch, wait);
     return rc == SHMQ_OK && wants_extent(want) ? room_find_extent(w, want, wait) : rc;
 }
+
+/* room.c. Give up its place in the line for memory, if it has one. */
+void room_leave_line(shmq_writer *w);
 
 /* room.c. Carry on from a room_find() that gave `found`, with the lock since released. */
 int room_acquire_slowly(shmq_writer *w, struct want want, struct wait *wait, int found);
@@ -197,10 +201,9 @@ void reservation_trim(const struct channel *ch, const shmq_buffer *buffer);
 /* rendezvous.c. The commit at capacity 0. After a failure the buffer is a reservation again. */
 int offer_and_wait(shmq_writer *w, shmq_buffer *buffer, struct wait *wait);
 
-/* rendezvous.c. SHMQ_OK if a reader is waiting for an offer, else BLOCKED or the end. */
-int offer_is_wanted(const struct channel *ch, struct wait *wait);
-
-/* room.c. For select: whether a send of `size` would wait. Takes nothing. */
-int writer_probe(shmq_writer *w, size_t size, struct wait *wait);
+static inline bool row_wants_offer(const struct channel *ch, uint32_t row)
+{
+    return load_relaxed(&ch->rows[row].waiting) == SHMQ_WAITING_MESSAGE;
+}
 
 #endif

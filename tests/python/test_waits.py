@@ -1,4 +1,5 @@
 """Waits, threads, signals and forks."""
+import contextlib
 import os
 import select
 import signal
@@ -270,3 +271,22 @@ def test_a_reader_works_with_select(ends):
     assert select.select([reader], [], [], 0)[0] == []
     writer.send(b"a")
     assert select.select([reader], [], [], 60)[0] == [reader]
+
+
+def test_a_send_keeps_its_place_in_the_line_for_memory(ends, name, python, wait_for):
+    def nothing_slips_in():
+        end = time.monotonic() + 0.8  # several of the wait's slices
+        while time.monotonic() < end:
+            with contextlib.suppress(TimeoutError):
+                writer.reserve(256, timeout=0).cancel()
+                return False
+        return True
+
+    writer, _ = ends(max_size=4096, memory=4096)
+    writer.send(bytes(256))
+    with shmq.Writer(name) as impatient:
+        with pytest.raises(TimeoutError):
+            impatient.send(bytes(4096), timeout=0.01)
+        writer.send(bytes(256), timeout=0)
+    python("shmq.Writer(name).send(bytes(4096))")
+    wait_for(nothing_slips_in)

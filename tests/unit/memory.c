@@ -150,6 +150,34 @@ static void a_dead_writers_claim_on_memory_lapses(void **state)
     assert_claim_lapses(child_kill);
 }
 
+static void send_for_ever(const void *name)
+{
+    for (shmq_writer *w = open_writer(name);;)
+        assert_ok(send_pattern(w, BUDGET / 16, 0, SHMQ_FOREVER));
+}
+
+/* The large writer is stopped over each ack, so that the other always sees the room first. */
+static void a_writer_that_always_waits_for_memory_does_not_always_go_first(void **state)
+{
+    struct ends c = open_small();
+    child_start(send_for_ever, c.name);
+    WAIT_UNTIL(waiting_for(c.name, SHMQ_WAITING_MEMORY) == 1);
+    pid_t large = blocked_writer(c.name, BUDGET, SHMQ_WAITING_MEMORY, SHMQ_OK);
+    for (int taken = 0;; taken++) {
+        shmq_msg msg;
+        assert_in_range(taken, 0, 200);
+        assert_ok(shmq_recv(c.r, &msg, PATIENCE));
+        if (msg.size == BUDGET)
+            break;
+        child_stop(large);
+        assert_ok(shmq_ack(c.r, &msg));
+        sleep_ns(SHMQ_MS(5));
+        child_continue(large);
+        sleep_ns(SHMQ_MS(5));
+    }
+    child_join(large);
+}
+
 static void a_writer_that_gave_up_leaves_no_claim(void **state)
 {
     struct ends c = open_small();
@@ -241,6 +269,7 @@ int main(void)
         TEST(small_messages_do_not_starve_a_large_one),
         TEST(a_stopped_writers_claim_on_memory_lapses),
         TEST(a_dead_writers_claim_on_memory_lapses),
+        TEST(a_writer_that_always_waits_for_memory_does_not_always_go_first),
         TEST(a_writer_that_gave_up_leaves_no_claim),
         TEST(a_batch_that_never_had_to_wait_leaves_no_claim),
         TEST(a_claim_does_not_hold_up_a_writer_whose_reservation_it_waits_for),

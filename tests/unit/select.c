@@ -154,6 +154,17 @@ static int receive_by_poll(shmq_reader *r, shmq_msg *msg)
     return rc;
 }
 
+static void a_selection_does_not_meet_itself_at_a_rendezvous(void **state)
+{
+    struct ends c = open_ends(CONFIG(.capacity = 0));
+    shmq_case both[] = {{.reader = c.r}, {.writer = c.w}};
+    size_t ready;
+    assert_rc(SHMQ_ETIMEDOUT, shmq_select(both, COUNT_OF(both), &ready, NULL, SHMQ_MS(30)));
+    child_start(take_once_parent_sleeps, c.name);
+    assert_int_equal(select_one(both, COUNT_OF(both)), 1);
+    assert_ok(shmq_send(c.w, "a", 1, PATIENCE));
+}
+
 static void a_readers_descriptor_is_quiet_exactly_while_there_is_nothing(void **state)
 {
     struct ends c = open_ends(NULL);
@@ -174,6 +185,20 @@ static void a_readers_descriptor_is_quiet_exactly_while_there_is_nothing(void **
     assert_false(readable(fd, SHMQ_NOWAIT));
     close_reader(c.r);
     assert_int_equal(fcntl(fd, F_GETFD), -1);
+}
+
+static void a_select_hands_the_wait_back_to_the_descriptor(void **state)
+{
+    struct ends c = open_ends(CONFIG(.capacity = 0));
+    int fd;
+    size_t ready;
+    assert_ok(shmq_reader_fd(c.r, &fd));
+    assert_rc(SHMQ_ETIMEDOUT, shmq_recv(c.r, &(shmq_msg){0}, SHMQ_NOWAIT));
+    assert_rc(SHMQ_ETIMEDOUT,
+              shmq_select(&(shmq_case){.reader = c.r}, 1, &ready, NULL, SHMQ_MS(5)));
+    assert_true(readable(fd, 0));
+    assert_rc(SHMQ_ETIMEDOUT, shmq_recv(c.r, &(shmq_msg){0}, SHMQ_NOWAIT));
+    assert_true(is_ready((shmq_case){.writer = c.w}));
 }
 
 static void a_writer_short_of_memory_is_told_to_try_again_once_a_slice(void **state)
@@ -267,7 +292,9 @@ int main(void)
         TEST(ready_cases_take_turns),
         TEST(select_sees_a_delay_end_and_a_crash),
         TEST(select_works_on_both_ends_of_a_rendezvous),
+        TEST(a_selection_does_not_meet_itself_at_a_rendezvous),
         TEST(a_readers_descriptor_is_quiet_exactly_while_there_is_nothing),
+        TEST(a_select_hands_the_wait_back_to_the_descriptor),
         TEST(a_writer_short_of_memory_is_told_to_try_again_once_a_slice),
         TEST(a_writers_descriptor_is_quiet_while_the_queue_is_full),
         TEST(a_descriptor_reports_a_crash_a_delay_and_the_end),

@@ -121,7 +121,7 @@ static bool wait_in_slices(Handle *h, attempt_fn *attempt, void *argument, int64
     while (handle_call(h, attempt, argument, Py_MIN(left_ns, SLICE_NS), rc)) {
         if (*rc != SHMQ_ETIMEDOUT || (left_ns = end_ns - now_ns()) <= 0)
             return true;
-        if (timeout_ns < 0 && !h->closed && h->reader && binding_held_up(h->reader)) {
+        if (timeout_ns < 0 && !h->closed && h->reader && insider_held_up(h->reader)) {
             raise_as(SHMQ_ETIMEDOUT,
                      "cannot receive from \"%U\": a message must be tried alone: settle what this "
                      "reader holds, then receive again",
@@ -134,6 +134,13 @@ static bool wait_in_slices(Handle *h, attempt_fn *attempt, void *argument, int64
     return false;
 }
 
+/* A signal's handler may have closed the handle, forked, or let another thread into it. */
+static void keep_turn(Handle *h, bool keeps)
+{
+    if (!h->closed && !h->busy && h->forks == forks)
+        insider_keep_turn(h->writer, keeps);
+}
+
 bool handle_wait(Handle *h, attempt_fn *attempt, void *argument, size_t bytes_to_copy,
                  int64_t timeout_ns)
 {
@@ -142,9 +149,13 @@ bool handle_wait(Handle *h, attempt_fn *attempt, void *argument, size_t bytes_to
     /* At capacity 0 even a send that does not wait gives a reader time to wake. */
     bool quick = bytes_to_copy <= COPY_UNDER_GIL_BYTES && h->config.capacity > 0;
     int rc = quick ? attempt(h, argument, SHMQ_NOWAIT) : SHMQ_ETIMEDOUT;
-    if (rc == SHMQ_ETIMEDOUT && (!quick || timeout_ns != SHMQ_NOWAIT) &&
-        !wait_in_slices(h, attempt, argument, timeout_ns, &rc))
-        return false;
+    if (rc == SHMQ_ETIMEDOUT && (!quick || timeout_ns != SHMQ_NOWAIT)) {
+        keep_turn(h, true);
+        bool returned = wait_in_slices(h, attempt, argument, timeout_ns, &rc);
+        keep_turn(h, false);
+        if (!returned)
+            return false;
+    }
     if (rc != SHMQ_OK && handle_open(h))
         raise_last(rc);
     return rc == SHMQ_OK;
@@ -184,8 +195,8 @@ static bool attach(Handle *h, struct opening *opening, int64_t wait_ns)
         return false;
     }
     h->config = *(h->reader ? shmq_reader_config(h->reader) : shmq_writer_config(h->writer));
-    if (window_open(&h->window, h->reader ? binding_reader_mapping(h->reader)
-                                          : binding_writer_mapping(h->writer)))
+    if (window_open(&h->window, h->reader ? insider_reader_mapping(h->reader)
+                                          : insider_writer_mapping(h->writer)))
         return true;
     raise_as(SHMQ_ESYSTEM, "cannot map \"%U\": %s", h->name, strerror(errno));
     return false;
@@ -295,9 +306,9 @@ PyObject *handle_stop_waiting(Handle *h, PyObject *Py_UNUSED(unused))
     if (!handle_ready(h))
         PyErr_Clear();
     else if (h->reader)
-        binding_reader_stop_waiting(h->reader);
+        insider_reader_stop_waiting(h->reader);
     else
-        binding_writer_stop_waiting(h->writer);
+        insider_writer_stop_waiting(h->writer);
     Py_RETURN_NONE;
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     Handle *handle;
     shmq_buffer buffer; /* of a message, only data and size */
     struct pane pane;
-    bool reserved;      /* it is a reservation, given back when the payload is freed */
+    bool reserved; /* it is a reservation, given back when the payload is freed */
 } Payload;
 
 /* Part of a Message or a Reservation. It starts as zeros. */

@@ -1,14 +1,14 @@
 /*
  * A second mapping of a handle's segment, through which its bytes are lent to Python.
  *
- * A pointer that has been lent cannot be taken back, and other threads may be using it as the handle
- * closes. So before the library lets go of anything, the window is swapped in one step for private
- * memory, with a copy of each part that is still lent. Nothing here needs Python.
+ * A pointer that has been lent cannot be taken back, and other threads may be using it as the
+ * handle closes. So before the library lets go of anything, the window is swapped in one step for
+ * private memory, with a copy of each part that is still lent. Nothing here needs Python.
  */
 #ifndef SHMQ_PYTHON_WINDOW_H
 #define SHMQ_PYTHON_WINDOW_H
 
-#include "channel/binding.h"
+#include "channel/insider.h"
 
 #include <sys/queue.h>
 
