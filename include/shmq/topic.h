@@ -37,7 +37,10 @@ int shmq_topic_create(const char *name, const shmq_topic_config *config);
 
 /*
  * Remove the name and, unless the topic is completed, complete it with an error. The channels stay.
- * Without SHMQ_REMOVE_FORCE it refuses, with SHMQ_EBUSY, while live processes have it open.
+ * Without SHMQ_REMOVE_FORCE it refuses, with SHMQ_EBUSY, while live processes have it open. With
+ * it, damage or a lack of permission may leave readers untold. Either way the name stays if a
+ * stopped process (SHMQ_EBUSY) or another PID namespace (SHMQ_ENAMESPACE) keeps them from being
+ * told.
  */
 int shmq_topic_remove(const char *name, unsigned flags);
 
@@ -67,6 +70,7 @@ int shmq_topic_open(const char *name, const shmq_topic_options *options, shmq_to
  * Admit no more events or subscriptions, and shmq_complete() every subscribed channel with error,
  * which may be NULL. The first completion wins. If a channel cannot be completed, or the caller
  * dies midway, the next process to open the topic, publish to it or complete it does the rest.
+ * Each of those calls waits a second for each channel whose lock a stopped process has.
  *
  * Returns SHMQ_OK, SHMQ_EBUSY, or what kept a channel from being completed.
  */
@@ -120,7 +124,8 @@ int shmq_subscribe(shmq_topic *t, const char *channel, const shmq_subscribe_opti
 
 /*
  * End a subscription, whoever made it. The channel stays open, and keeps what it holds. A publish
- * that is under way may still deliver its event; one that waits for the channel gives up on it.
+ * that is under way may still deliver its event, or disconnect the channel as too slow; one that
+ * waits for the channel gives up on it.
  *
  * Returns SHMQ_OK, SHMQ_ENOENT if the channel is not subscribed, or SHMQ_EBUSY.
  */
@@ -152,10 +157,12 @@ typedef struct shmq_publish_report {
  * order, but two may see different handles' events interleaved differently.
  *
  * It attaches to the channels of new subscriptions and detaches from those of ended ones. A process
- * that is stopped in such a channel's lock can hold that up for a second, whatever the timeout.
+ * that is stopped in such a channel's lock can hold that up for a second, whatever the timeout,
+ * and a disconnection for another.
  *
  * Returns SHMQ_OK or:
- *   SHMQ_ETOOBIG    size is over the max_size of a blocking subscription. Nothing was sent
+ *   SHMQ_ETOOBIG    size is over the max_size of a blocking subscription. Nothing was sent,
+ *                   unless that channel could not be attached at first: see the report
  *   SHMQ_ETIMEDOUT  a blocking subscription stayed full. The others have the event
  *   SHMQ_ECLOSED, SHMQ_EFAILED   the topic is completed
  *   SHMQ_ECANCELED

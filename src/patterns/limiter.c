@@ -244,9 +244,9 @@ static int remove_limiter(const char *name, unsigned flags)
     if (rc != SHMQ_OK)
         return rc;
     shmq_limiter l;
-    rc = limiter_map(name, SEGMENT_WRITE, &l);
+    rc = limiter_map(name, flags ? SEGMENT_SIGNAL : SEGMENT_WRITE, &l);
     if (rc != SHMQ_OK)
-        return flags ? segment_unlink(&limiter_kind, name) : rc;
+        return flags && rc != SHMQ_ESYSTEM ? segment_unlink(&limiter_kind, name) : rc;
     rc = flags ? unlink_and_stop(&l) : remove_if_unused(&l);
     segment_close(&l.segment);
     return rc;

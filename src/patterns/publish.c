@@ -7,6 +7,7 @@
  */
 #include "patterns/topic.h"
 
+#include "channel/insider.h"
 #include "os/cancel.h"
 #include "os/options.h"
 
@@ -167,6 +168,10 @@ static void cut_off(const shmq_topic *t, struct link *link, struct event *event)
 
 static void disconnect(const shmq_topic *t, struct link *link, struct event *event, int rc)
 {
+    if (load_relaxed(&entry_of(t, link)->word) != link->word) {
+        relink(link, entry_of(t, link)); /* it has left, or changed its policy, meanwhile */
+        return;
+    }
     char reason[SHMQ_ERROR_MAX + 1];
     snprintf(reason, sizeof reason, "disconnected from topic \"%.150s\": %s", t->name,
              rc == SHMQ_ETOOBIG     ? "an event was over this channel's max-size"
@@ -174,8 +179,8 @@ static void disconnect(const shmq_topic *t, struct link *link, struct event *eve
              : rc == SHMQ_EBUSY     ? "a publisher could not attach to this channel"
                                     : "too slow, with no room for an event");
     /* COMMIT. After a death here, the next publisher finds the channel ended, and does the rest. */
-    if (link->locked_out_ns && (rc == SHMQ_ETIMEDOUT || rc == SHMQ_EBUSY))
-        rc = SHMQ_EBUSY; /* the lock has had its second */
+    if (link->locked_out_ns && rc == SHMQ_ETIMEDOUT)
+        rc = SHMQ_EBUSY; /* the writers' lock has had its second */
     else
         rc = link->writer ? shmq_writer_complete(link->writer, reason)
                           : shmq_complete(link->subscriber.channel, reason);
@@ -203,6 +208,8 @@ static void offer(const shmq_topic *t, struct link *link, struct event *event, i
     int rc = send_event(t, link, event, timeout_ns);
     if (unlikely(rc == SHMQ_ETIMEDOUT) && word_policy(link->word) != SHMQ_SLOW_BLOCK)
         rc = send_again(t, link, event);
+    if (unlikely(rc == SHMQ_ETOOBIG) && insider_writer_has_ended(link->writer))
+        rc = SHMQ_ECLOSED;
     if (likely(rc == SHMQ_OK && !link->refused)) {
         event->report.delivered++;
         link->pending = false;
@@ -234,32 +241,42 @@ static struct link *offer_to_all(const shmq_topic *t, struct event *event)
     return first;
 }
 
+static int wait_a_slice(const shmq_topic *t, struct link *link, struct event *event,
+                        struct deadline *deadline)
+{
+    int64_t now_ns = clock_now_ns();
+    int64_t left_ns = deadline_at(deadline, now_ns) - now_ns;
+    bool waits = left_ns > 0 && word_policy(link->word) == SHMQ_SLOW_BLOCK;
+    insider_keep_turn(link->writer, waits);
+    if (waits && link->writer)
+        offer(t, link, event, MIN(left_ns, SLICE_NS));
+    else if (waits)
+        cond_sleep(NULL, 0, now_ns + MIN(left_ns, SLICE_NS), t->cancel);
+    int rc = refresh(t);
+    if (rc == SHMQ_OK && left_ns <= 0 && link->pending)
+        return error_set(SHMQ_ETIMEDOUT, "subscription \"%s\" %s", link->subscriber.channel,
+                         link->writer ? "has no room" : "admits no more writers for now");
+    return rc;
+}
+
 static int deliver(const shmq_topic *t, struct event *event, struct deadline *deadline)
 {
-    struct link *link;
-    while (unlikely(link = offer_to_all(t, event))) {
-        int64_t now_ns = clock_now_ns();
-        int64_t left_ns = deadline_at(deadline, now_ns) - now_ns;
-        bool blocks = word_policy(link->word) == SHMQ_SLOW_BLOCK;
-        if (left_ns > 0 && blocks && link->writer)
-            offer(t, link, event, MIN(left_ns, SLICE_NS));
-        else if (left_ns > 0 && blocks)
-            cond_sleep(NULL, 0, now_ns + MIN(left_ns, SLICE_NS), t->cancel);
-        int rc = refresh(t);
-        if (rc != SHMQ_OK)
-            return rc;
-        if (left_ns <= 0 && link->pending)
-            return error_set(SHMQ_ETIMEDOUT, "subscription \"%s\" %s", link->subscriber.channel,
-                             link->writer ? "has no room" : "admits no more writers for now");
+    int rc = SHMQ_OK;
+    for (struct link *link = offer_to_all(t, event), *next; unlikely(link); link = next) {
+        rc = wait_a_slice(t, link, event, deadline);
+        next = rc == SHMQ_OK ? offer_to_all(t, event) : NULL;
+        if (next != link)
+            insider_keep_turn(link->writer, false);
     }
-    return failure_raise(event->failure);
+    return likely(rc == SHMQ_OK) ? failure_raise(event->failure) : rc;
 }
 
 /* A blocking subscription is promised every event, so one that it can never take goes to nobody. */
 static int check_size(const shmq_topic *t, struct link *link, size_t size)
 {
     if (word_policy(link->word) != SHMQ_SLOW_BLOCK ||
-        (unlikely(!link->writer) && attach(t, link) != SHMQ_OK) || likely(size <= link->max_size))
+        (unlikely(!link->writer) && attach(t, link) != SHMQ_OK) || likely(size <= link->max_size) ||
+        insider_writer_has_ended(link->writer))
         return SHMQ_OK;
     return error_set(SHMQ_ETOOBIG,
                      "the event has %zu bytes, and the max-size of subscription \"%s\" is %zu",

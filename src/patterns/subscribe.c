@@ -40,8 +40,9 @@ static void entry_end(struct entry *entry)
     entry_retire(entry, word);
     if (word_state(load_relaxed(&entry->word)) == ENTRY_FREE)
         return;
-    shmq_remove(subscriber.channel, SHMQ_REMOVE_FORCE);
-    store_release(&entry->word, word_with_state(word, ENTRY_FREE));
+    int rc = shmq_remove(subscriber.channel, SHMQ_REMOVE_FORCE);
+    if (rc != SHMQ_EACCES && rc != SHMQ_ESYSTEM) /* else it waits for a process that can */
+        store_release(&entry->word, word_with_state(word, ENTRY_FREE));
 }
 
 /* Returns whether channels are left to remove, which needs the lock. */
@@ -170,20 +171,6 @@ static int add(shmq_topic *t, const char *channel, bool missing, const shmq_subs
     return SHMQ_OK;
 }
 
-static int enlist(shmq_topic *t, const char *channel, bool missing, const shmq_subscribe_options *o)
-{
-    int rc = object_lock(&t->shared->lock, &t->segment, NULL);
-    if (rc != SHMQ_OK)
-        return rc;
-    bool ended = load_relaxed(&t->shared->end) != TOPIC_OPEN;
-    if (!ended) {
-        struct entry *entry = find(t, channel);
-        rc = entry ? renew(entry, channel, o) : add(t, channel, missing, o);
-    }
-    unlock(t);
-    return ended ? topic_check_open(t) : rc;
-}
-
 static int check_channel(const char *channel)
 {
     shmq_status *status;
@@ -196,6 +183,33 @@ static int check_channel(const char *channel)
         rc = error_set(SHMQ_ECLOSED, "channel \"%s\" is completed", channel);
     shmq_status_free(status);
     return rc;
+}
+
+static bool creates_temporary(const shmq_subscribe_options *o)
+{
+    return o->create && o->lifetime == SHMQ_TEMPORARY;
+}
+
+/* Under the lock, without which the end of an earlier subscription might remove the channel. */
+static int add_or_renew(shmq_topic *t, const char *channel, const shmq_subscribe_options *o)
+{
+    int rc = creates_temporary(o) ? check_channel(channel) : SHMQ_OK;
+    if (rc != SHMQ_OK && rc != SHMQ_ENOENT)
+        return rc;
+    struct entry *entry = find(t, channel);
+    return entry ? renew(entry, channel, o) : add(t, channel, rc == SHMQ_ENOENT, o);
+}
+
+static int enlist(shmq_topic *t, const char *channel, const shmq_subscribe_options *o)
+{
+    int rc = object_lock(&t->shared->lock, &t->segment, NULL);
+    if (rc != SHMQ_OK)
+        return rc;
+    bool ended = load_relaxed(&t->shared->end) != TOPIC_OPEN;
+    if (!ended)
+        rc = add_or_renew(t, channel, o);
+    unlock(t);
+    return ended ? topic_check_open(t) : rc;
 }
 
 static int subscribe(shmq_topic *t, const char *channel, const shmq_subscribe_options *o)
@@ -211,16 +225,14 @@ static int subscribe(shmq_topic *t, const char *channel, const shmq_subscribe_op
     if (rc != SHMQ_OK)
         return rc;
 
-    if (o->create && o->lifetime == SHMQ_TEMPORARY) {
-        rc = check_channel(channel);
-        return rc == SHMQ_OK || rc == SHMQ_ENOENT ? enlist(t, channel, rc == SHMQ_ENOENT, o) : rc;
-    }
+    if (creates_temporary(o))
+        return enlist(t, channel, o);
     rc = o->create ? shmq_create(channel, o->create) : SHMQ_EEXIST;
     bool created = rc == SHMQ_OK;
     if (rc == SHMQ_EEXIST)
         rc = check_channel(channel);
     if (rc == SHMQ_OK)
-        rc = enlist(t, channel, false, o);
+        rc = enlist(t, channel, o);
     if (created && rc != SHMQ_OK && rc != SHMQ_EEXIST) {
         struct failure failure = {.rc = SHMQ_OK};
         failure_keep(&failure, rc);

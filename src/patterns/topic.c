@@ -184,6 +184,12 @@ void shmq_topic_close(shmq_topic *t)
     free(t);
 }
 
+/* Whether a later try, or one from elsewhere, might tell the readers that this one could not. */
+static bool may_pass(int rc)
+{
+    return rc == SHMQ_EBUSY || rc == SHMQ_ENAMESPACE || rc == SHMQ_ESYSTEM;
+}
+
 /* The name goes last, so that a removal cut short can be repeated. */
 static int end_and_unlink(const shmq_topic *t, bool force)
 {
@@ -192,7 +198,9 @@ static int end_and_unlink(const shmq_topic *t, bool force)
     char reason[SHMQ_ERROR_MAX + 1];
     snprintf(reason, sizeof reason, "topic \"%s\" was removed", t->name);
     int rc = complete(t, reason);
-    return rc == SHMQ_OK || force ? segment_unlink_own(&topic_kind, t->name, &t->segment) : rc;
+    if (rc != SHMQ_OK && (!force || may_pass(rc)))
+        return rc;
+    return segment_unlink_own(&topic_kind, t->name, &t->segment);
 }
 
 static int remove_topic(const char *name, bool force)
@@ -200,7 +208,7 @@ static int remove_topic(const char *name, bool force)
     shmq_topic t;
     int rc = topic_map(name, SEGMENT_WRITE, &t);
     if (rc != SHMQ_OK)
-        return force ? segment_unlink(&topic_kind, name) : rc;
+        return force && !may_pass(rc) ? segment_unlink(&topic_kind, name) : rc;
     rc = end_and_unlink(&t, force);
     segment_close(&t.segment);
     return rc;

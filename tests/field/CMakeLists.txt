@@ -1,5 +1,5 @@
-shmq_add_test(containers SOURCES traffic.c)
-shmq_add_test(identity)
+shmq_add_test(containers SOURCES traffic.c LIBRARIES patterns_support)
+shmq_add_test(identity LIBRARIES patterns_support)
 shmq_add_test(interruptions)
 shmq_add_test(names SOURCES traffic.c)
 shmq_add_test(processes)

@@ -1,5 +1,6 @@
 /* Channels and PID namespaces. Each contained child is pid 1, so all their pids are equal. */
 #include "field/traffic.h"
+#include "patterns/support.h"
 
 #include <unistd.h>
 
@@ -242,6 +243,26 @@ static void the_host_can_abort_or_remove_a_containers_ordinary_channel(void **st
     }
 }
 
+static void use_a_topic_and_a_limiter(const void *names)
+{
+    const char *const *name = names;
+    open_topic(name[0], NULL);
+    assert_ok(shmq_limiter_acquire(open_limiter(name[1], NULL), 1, SHMQ_NOWAIT));
+    shmq_limiter *waiter = open_limiter(name[1], NULL);
+    *ready = true;
+    assert_rc(SHMQ_EFAILED, shmq_limiter_acquire(waiter, 1, PATIENCE));
+}
+
+static void the_host_can_remove_a_containers_limiter_but_not_its_topic(void **state)
+{
+    const char *names[] = {new_topic(), new_limiter(LIMITER(.slots = 1))};
+    pid_t user = start_container(use_a_topic_and_a_limiter, names);
+    assert_refused(shmq_topic_remove(names[0], SHMQ_REMOVE_FORCE));
+    assert_ok(shmq_limiter_remove(names[1], SHMQ_REMOVE_FORCE));
+    child_join(user);
+    assert_ok(shmq_topic_remove(names[0], SHMQ_REMOVE_FORCE));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -255,6 +276,7 @@ int main(void)
         TEST(a_refused_container_does_not_turn_away_those_who_belong),
         TEST(containers_that_race_for_an_ordinary_channel_are_never_both_in),
         TEST(the_host_can_abort_or_remove_a_containers_ordinary_channel),
+        TEST(the_host_can_remove_a_containers_limiter_but_not_its_topic),
     };
     return RUN_TESTS(tests);
 }

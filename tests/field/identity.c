@@ -1,4 +1,5 @@
 /* Whose a segment is: other Unix users under a strict umask, and other builds of the library. */
+#include "patterns/support.h"
 #include "support/peers.h"
 
 #include <fcntl.h>
@@ -44,12 +45,17 @@ static void create_as_owner(const void *name)
     close_writer(w);
 }
 
-static const char *owned_channel(void)
+static void need_other_users(void)
 {
     bool *possible = shared_memory(sizeof *possible);
     child_join(child_start(probe_users, possible));
     if (!*possible)
         skip_because("only root can act as other users");
+}
+
+static const char *owned_channel(void)
+{
+    need_other_users();
     const char *name = unique_name();
     child_join(child_start(create_as_owner, name));
     return name;
@@ -133,8 +139,38 @@ static void give_to_a_foreign_group(const void *name)
 
 static void a_group_that_is_not_the_creators_is_refused(void **state)
 {
-    owned_channel();
+    need_other_users();
     child_join(child_start(give_to_a_foreign_group, unique_name()));
+}
+
+static void subscribe_as_owner(const void *name)
+{
+    become(OWNER);
+    assert_ok(shmq_subscribe(open_topic(name, NULL), name,
+                             SUBSCRIPTION(.lifetime = SHMQ_TEMPORARY, .create = CONFIG())));
+    child_hold();
+}
+
+static void publish_as_member(const void *name)
+{
+    become(MEMBER);
+    assert_ok(shmq_publish(open_topic(name, NULL), "", 0, NULL, SHMQ_NOWAIT));
+}
+
+static void a_dead_users_temporary_channel_waits_for_one_who_may_remove_it(void **state)
+{
+    need_other_users();
+    const char *name = unique_name();
+    shmq_topic_config config = SHMQ_TOPIC_CONFIG_INIT;
+    config.mode = 0666;
+    assert_ok(shmq_topic_create(name, &config));
+    child_crash(subscribe_as_owner, name);
+    child_join(child_start(publish_as_member, name));
+    assert_int_equal(status_of(name)->sent, 0);
+    open_topic(name, NULL);
+    assert_rc(SHMQ_ENOENT, shmq_unlink(name));
+    assert_int_equal(topic_status(name)->subscription_count, 0);
+    assert_int_equal(topic_status(name)->crashes, 1);
 }
 
 static uint64_t digest(int fd)
@@ -199,6 +235,7 @@ int main(void)
         TEST(another_users_stopped_lock_holder_is_neither_dead_nor_damage),
         TEST(a_read_only_user_sees_who_is_alive_and_changes_nothing),
         TEST(a_group_that_is_not_the_creators_is_refused),
+        TEST(a_dead_users_temporary_channel_waits_for_one_who_may_remove_it),
         TEST(another_libc_word_size_or_format_is_refused_and_left_untouched),
     };
     return RUN_TESTS(tests);

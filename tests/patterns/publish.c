@@ -124,6 +124,22 @@ static void a_channel_that_has_ended_or_gone_is_disconnected(void **state)
     assert_publishes(t, "2", SHMQ_OK, "0 0 2 0");
 }
 
+static void an_ended_channels_max_size_refuses_nothing(void **state)
+{
+    static const char big[300];
+    shmq_topic *t = open_topic(new_topic(), NULL);
+    assert_ok(shmq_subscribe(t, new_channel(NULL), NULL));
+    const char *blocks = new_subscription(t, SHMQ_SLOW_BLOCK, 8);
+    const char *drops = new_subscription(t, SHMQ_SLOW_DROP, 8);
+    assert_publishes(t, "1", SHMQ_OK, "3 0 0 0");
+    assert_ok(shmq_remove(blocks, SHMQ_REMOVE_FORCE));
+    assert_ok(shmq_complete(drops, NULL));
+
+    shmq_publish_report report = SHMQ_PUBLISH_REPORT_INIT;
+    assert_ok(shmq_publish(t, big, sizeof big, &report, SHMQ_NOWAIT));
+    check_report(&report, "1 0 2 0");
+}
+
 static void subscribing_again_reaches_a_new_channel_of_the_same_name(void **state)
 {
     shmq_topic *t = open_topic(new_topic(), NULL);
@@ -158,6 +174,59 @@ static void a_held_lock_is_not_mistaken_for_a_slow_subscriber(void **state)
     assert_ok(shmq_publish_rest(t, "2", 1, &report, PATIENCE));
     check_report(&report, "0 0 1 0");
     child_kill(stopped);
+}
+
+static void a_held_readers_lock_does_not_cost_a_subscriber_its_backlog(void **state)
+{
+    shmq_topic *t = open_topic(new_topic(), NULL);
+    const char *channel = new_channel(CONFIG(.max_deliveries = 0));
+    shmq_reader *r = open_reader(channel);
+    send_words(open_writer(channel), "kept");
+    assert_ok(shmq_subscribe(t, channel, SUBSCRIPTION(.slow = SHMQ_SLOW_DISCONNECT)));
+    pid_t stopped = stopped_with_lock(channel, SHMQ_ROLE_READER);
+    assert_publishes(t, "1", SHMQ_OK, "0 0 1 0");
+    child_kill(stopped);
+    take(r, "kept");
+}
+
+static const char large[4096];
+
+static void publish_large(const void *topic)
+{
+    assert_ok(shmq_publish(open_topic(topic, NULL), large, sizeof large, NULL, SHMQ_FOREVER));
+}
+
+/* Whether small sends are held back for several of a publisher's slices on end. */
+static bool nothing_slips_in(struct ends c)
+{
+    for (int64_t end_ns = now_ns() + SHMQ_MS(400); now_ns() < end_ns;) {
+        shmq_buffer buffer;
+        if (shmq_reserve(c.w, 256, &buffer, SHMQ_NOWAIT) == SHMQ_OK) {
+            assert_ok(shmq_unreserve(c.w, &buffer));
+            return false;
+        }
+    }
+    return true;
+}
+
+static void a_publisher_keeps_its_place_in_the_line_for_memory(void **state)
+{
+    const char *name = new_topic();
+    struct ends c = open_ends(CONFIG(.max_size = 4096, .memory = 4096));
+    shmq_topic *t = open_topic(name, NULL);
+    assert_ok(shmq_subscribe(t, c.name, NULL));
+    assert_ok(send_pattern(c.w, 256, 0, SHMQ_NOWAIT));
+    assert_rc(SHMQ_ETIMEDOUT, shmq_publish(t, large, sizeof large, NULL, SHMQ_MS(5)));
+    assert_ok(send_pattern(c.w, 256, 0, SHMQ_NOWAIT)); /* it has left the line */
+    pid_t publisher = child_start(publish_large, name);
+    WAIT_UNTIL(nothing_slips_in(c));
+
+    for (int i = 0; i < 2; i++) {
+        shmq_msg msg;
+        assert_ok(shmq_recv(c.r, &msg, SHMQ_NOWAIT));
+        assert_ok(shmq_ack(c.r, &msg));
+    }
+    child_join(publisher);
 }
 
 struct blocked {
@@ -299,9 +368,12 @@ int main(void)
         TEST(an_event_too_big_for_a_blocking_subscriber_goes_to_nobody),
         TEST(a_channels_own_full_mode_comes_before_the_policy),
         TEST(a_channel_that_has_ended_or_gone_is_disconnected),
+        TEST(an_ended_channels_max_size_refuses_nothing),
         TEST(subscribing_again_reaches_a_new_channel_of_the_same_name),
         TEST(a_damaged_channel_fails_the_call_but_not_the_others),
         TEST(a_held_lock_is_not_mistaken_for_a_slow_subscriber),
+        TEST(a_held_readers_lock_does_not_cost_a_subscriber_its_backlog),
+        TEST(a_publisher_keeps_its_place_in_the_line_for_memory),
         TEST(a_blocked_publisher_goes_on_once_there_is_room),
         TEST(leaving_frees_a_blocked_publisher),
         TEST(completing_frees_a_blocked_publisher),

@@ -1,5 +1,6 @@
 /* A topic's list: lifetimes, refusals, completion and removal. */
 #include "patterns/support.h"
+#include "support/peers.h"
 
 #include <unistd.h>
 
@@ -98,6 +99,30 @@ static void a_disconnected_temporary_channel_stays_to_tell_why(void **state)
     assert_false(exists(channel));
 }
 
+static void come_and_go(const void *names)
+{
+    const char *const *name = names;
+    const shmq_config *small = CONFIG(.capacity = 1, .max_size = 8, .memory = 64, .spare_slots = 1);
+    shmq_topic *t = open_topic(name[0], NULL);
+    for (int tries = 0; tries < 2000; tries++) {
+        int rc =
+            shmq_subscribe(t, name[1], SUBSCRIPTION(.lifetime = SHMQ_TEMPORARY, .create = small));
+        if (rc == SHMQ_EEXIST)
+            continue;
+        assert_ok(rc);
+        assert_true(exists(name[1]));
+        assert_ok(shmq_unsubscribe(t, name[1]));
+    }
+}
+
+static void rivals_for_a_temporary_name_each_get_a_channel(void **state)
+{
+    const char *names[] = {new_topic(), unique_name()};
+    pid_t rival = child_start(come_and_go, names);
+    come_and_go(names);
+    child_join(rival);
+}
+
 static void subscriptions_that_cannot_work_are_refused(void **state)
 {
     const char *name = unique_name();
@@ -162,6 +187,20 @@ static void removal_is_refused_while_open_and_leaves_no_reader_waiting(void **st
     assert_rc(SHMQ_ENOENT, shmq_topic_remove(name, 0));
 }
 
+static void removal_keeps_the_name_until_every_reader_can_be_told(void **state)
+{
+    const char *name = new_topic();
+    const char *channel = new_channel(NULL);
+    assert_ok(shmq_subscribe(open_topic(name, NULL), channel, NULL));
+    pid_t reader = blocked_reader(channel, SHMQ_WAITING_MESSAGE, SHMQ_EFAILED);
+    pid_t stopped = stopped_with_lock(channel, SHMQ_ROLE_WRITER);
+    assert_rc(SHMQ_EBUSY, shmq_topic_remove(name, SHMQ_REMOVE_FORCE));
+    assert_contains(shmq_last_error(), channel);
+    child_kill(stopped);
+    assert_ok(shmq_topic_remove(name, SHMQ_REMOVE_FORCE));
+    child_join(reader);
+}
+
 static void use_whatever_it_gives(const char *name, const char *channel)
 {
     shmq_topic_status *status;
@@ -207,9 +246,11 @@ int main(void)
         TEST(a_crash_ends_them_too_but_stat_only_shows_it),
         TEST(a_restarted_subscriber_can_take_the_same_names),
         TEST(a_disconnected_temporary_channel_stays_to_tell_why),
+        TEST(rivals_for_a_temporary_name_each_get_a_channel),
         TEST(subscriptions_that_cannot_work_are_refused),
         TEST(completing_a_topic_completes_its_subscriptions),
         TEST(removal_is_refused_while_open_and_leaves_no_reader_waiting),
+        TEST(removal_keeps_the_name_until_every_reader_can_be_told),
         TEST(damage_to_any_word_neither_crashes_nor_hangs),
     };
     return RUN_TESTS(tests);
