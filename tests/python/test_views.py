@@ -118,7 +118,7 @@ def test_closing_leaves_a_dropped_messages_view_its_own_bytes(ends, name, size):
     assert view == b"x" * size
 
 
-def test_a_forwarded_message_stays_whole_when_its_reader_closes(ends, new_name, in_thread, wait_for):
+def test_a_forwarded_message_stays_whole_if_its_reader_closes(ends, new_name, in_thread, wait_for):
     writer, reader = ends()
     writer.send(b"hello")
     message, onward = reader.recv(), new_name()
