@@ -127,7 +127,9 @@ int shmq_subscribe(shmq_topic *t, const char *channel, const shmq_subscribe_opti
  * that is under way may still deliver its event, or disconnect the channel as too slow; one that
  * waits for the channel gives up on it.
  *
- * Returns SHMQ_OK, SHMQ_ENOENT if the channel is not subscribed, or SHMQ_EBUSY.
+ * Returns SHMQ_OK, SHMQ_ENOENT if the channel is not subscribed, or SHMQ_EBUSY. SHMQ_EACCES or
+ * SHMQ_ESYSTEM means that a temporary channel could not be removed. It gets no more events, but
+ * keeps its place in the topic until a process that can removes it.
  */
 int shmq_unsubscribe(shmq_topic *t, const char *channel);
 

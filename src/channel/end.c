@@ -7,7 +7,6 @@
  */
 #include "channel/end.h"
 
-#include "channel/insider.h"
 #include "channel/ready.h"
 #include "channel/totals.h"
 #include "channel/wait.h"
@@ -53,25 +52,15 @@ void end_if_writers_finished(const struct channel *ch)
         complete_locked(ch, NULL);
 }
 
-static int complete_by(const struct channel *ch, const char *error, struct deadline *deadline)
+int end_complete(const struct channel *ch, const char *error)
 {
-    int rc = patience(lock_side(ch, &ch->shared->writers.lock, deadline));
+    int rc = patience(lock_side(ch, &ch->shared->writers.lock, PATIENTLY));
     if (rc != SHMQ_OK)
         return rc;
     complete_locked(ch, error);
     channel_wake_all(ch); /* under the lock, so that a death before it calls for a repair */
     unlock_writers(ch);
     return SHMQ_OK;
-}
-
-int end_complete(const struct channel *ch, const char *error)
-{
-    return complete_by(ch, error, PATIENTLY);
-}
-
-static int complete_now(const struct channel *ch, const char *error)
-{
-    return complete_by(ch, error, &(struct deadline){.timeout_ns = SHMQ_NOWAIT});
 }
 
 /* With no lock, racing aborters cannot share a text. Each claims its own, while there are any. */
@@ -106,11 +95,6 @@ static int end_by_name(const char *name, enum segment_access access,
 int shmq_complete(const char *name, const char *error)
 {
     return error_context(end_by_name(name, SEGMENT_WRITE, end_complete, error), "complete", name);
-}
-
-int insider_complete_without_patience(const char *name, const char *error)
-{
-    return end_by_name(name, SEGMENT_WRITE, complete_now, error);
 }
 
 int shmq_abort(const char *name, const char *error)

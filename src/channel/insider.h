@@ -23,9 +23,6 @@ bool insider_held_up(const shmq_reader *r);
 /* Whether its channel is completed or aborted. */
 bool insider_writer_has_ended(const shmq_writer *w);
 
-/* shmq_complete() for a caller that has already given a stopped holder of the lock its second. */
-int insider_complete_without_patience(const char *name, const char *error);
-
 /*
  * For a wait that is made of many short sends: while `keeps`, one that times out keeps its place in
  * the line for memory. Turn it off when the wait is over. w may be NULL.

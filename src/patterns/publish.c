@@ -181,9 +181,7 @@ static void disconnect(const shmq_topic *t, struct link *link, struct event *eve
     /* COMMIT. After a death here, the next publisher finds the channel ended, and does the rest. */
     if (link->locked_out_ns && rc == SHMQ_ETIMEDOUT)
         rc = SHMQ_EBUSY; /* the writers' lock has had its second */
-    else if (link->locked_out_ns && !link->writer) /* so has a lock, but perhaps the readers' */
-        rc = insider_complete_without_patience(link->subscriber.channel, reason);
-    else
+    else /* even after a failed attach, which may have been for want of the readers' lock */
         rc = link->writer ? shmq_writer_complete(link->writer, reason)
                           : shmq_complete(link->subscriber.channel, reason);
     if (rc == SHMQ_EBUSY) /* a stopped process has the lock, which an abort does not need */

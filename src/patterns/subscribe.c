@@ -33,16 +33,18 @@ bool subscriber_is_dead(const shmq_topic *t, const struct subscriber *subscriber
 }
 
 /* Under the lock, so that nobody subscribes a new channel of this name in the meantime. */
-static void entry_end(struct entry *entry)
+static int entry_end(struct entry *entry)
 {
     struct subscriber subscriber;
     uint64_t word = entry_read(entry, &subscriber);
     entry_retire(entry, word);
     if (word_state(load_relaxed(&entry->word)) == ENTRY_FREE)
-        return;
+        return SHMQ_OK;
     int rc = shmq_remove(subscriber.channel, SHMQ_REMOVE_FORCE);
-    if (rc != SHMQ_EACCES && rc != SHMQ_ESYSTEM) /* else it waits for a process that can */
-        store_release(&entry->word, word_with_state(word, ENTRY_FREE));
+    if (rc == SHMQ_EACCES || rc == SHMQ_ESYSTEM)
+        return rc; /* the entry waits for a process that can */
+    store_release(&entry->word, word_with_state(word, ENTRY_FREE));
+    return SHMQ_OK;
 }
 
 /* Returns whether channels are left to remove, which needs the lock. */
@@ -261,11 +263,10 @@ static int unsubscribe(const shmq_topic *t, const char *channel)
     if (rc != SHMQ_OK)
         return rc;
     struct entry *entry = find(t, channel);
-    if (entry)
-        entry_end(entry);
+    rc = entry ? entry_end(entry)
+               : error_set(SHMQ_ENOENT, "\"%.*s\" is not subscribed", SHMQ_NAME_MAX, channel);
     unlock(t);
-    return entry ? SHMQ_OK
-                 : error_set(SHMQ_ENOENT, "\"%.*s\" is not subscribed", SHMQ_NAME_MAX, channel);
+    return rc;
 }
 
 int shmq_unsubscribe(shmq_topic *t, const char *channel)

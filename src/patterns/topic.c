@@ -85,6 +85,12 @@ enum topic_end topic_end(const shmq_topic *t, char error[SHMQ_ERROR_MAX + 1])
     return MIN(end, TOPIC_FAILED);
 }
 
+/* Whether a later try, or one from elsewhere, might tell the readers that this one could not. */
+static bool may_pass(int rc)
+{
+    return rc == SHMQ_EBUSY || rc == SHMQ_ENAMESPACE || rc == SHMQ_ESYSTEM;
+}
+
 /* Complete the channels of a topic that has ended. Any number of processes may do so at once. */
 static int spread_end(const shmq_topic *t)
 {
@@ -99,6 +105,8 @@ static int spread_end(const shmq_topic *t)
         if (word_state(entry_read(entry, &subscriber)) != ENTRY_ACTIVE)
             continue;
         int rc = shmq_complete(subscriber.channel, end == TOPIC_FAILED ? error : NULL);
+        if (may_pass(rc) && !may_pass(failure.rc))
+            failure.rc = SHMQ_OK; /* a forced removal must learn of this one */
         if (rc != SHMQ_OK && rc != SHMQ_ENOENT)
             failure_keep(&failure, rc);
     }
@@ -182,12 +190,6 @@ void shmq_topic_close(shmq_topic *t)
     segment_close(&t->segment);
     shmq_cancel_destroy(t->cancel);
     free(t);
-}
-
-/* Whether a later try, or one from elsewhere, might tell the readers that this one could not. */
-static bool may_pass(int rc)
-{
-    return rc == SHMQ_EBUSY || rc == SHMQ_ENAMESPACE || rc == SHMQ_ESYSTEM;
 }
 
 /* The name goes last, so that a removal cut short can be repeated. */

@@ -16,6 +16,7 @@
 struct operation {
     void (*set_up)(void); /* by the survivor */
     void (*victim)(void);
+    bool disconnects;
     bool blocks; /* the subject is full, so the survivor is publishing as the victim is struck */
     /* Patterns for describe(): what a kill may leave in the end, and what the whole operation does,
      * whether the victim then dies or closes. */
@@ -118,12 +119,14 @@ static void strike(void)
     struck_ns = now_ns();
 }
 
-/* Attaching to a channel or detaching from it gives a stopped holder of its lock a second. */
+/* Attaching to a channel or detaching from it gives a stopped holder of its lock a second, and
+ * disconnecting it another. */
 static int publish_in_time(const char *letter, int64_t timeout_ns)
 {
     int64_t began_ns = now_ns();
     int rc = shmq_publish(handle, letter, 1, NULL, timeout_ns);
-    int64_t allowance_ns = way.signal == SIGSTOP ? SHMQ_MS(1000) + OVERRUN_MAX : 0;
+    int64_t patience_ns = SHMQ_MS(operation->disconnects ? 2000 : 1000);
+    int64_t allowance_ns = way.signal == SIGSTOP ? patience_ns + OVERRUN_MAX : 0;
     assert_in_range(now_ns() - began_ns, 0, timeout_ns + OVERRUN_MAX + allowance_ns);
     assert_true(rc == SHMQ_OK || rc == SHMQ_EFAILED || rc == SHMQ_ETIMEDOUT);
     return rc;
@@ -304,8 +307,8 @@ static void publish_dropping(void **state)
 static void publish_disconnecting(void **state)
 {
     /* With its lock held the subject is aborted, which leaves its event for a drain. */
-    OPERATION(.set_up = add_disconnecting, .victim = publish_second, .cut_short = "fsz f!-",
-              .whole = "f@(vs|sv)z ?(f)!-");
+    OPERATION(.set_up = add_disconnecting, .victim = publish_second, .disconnects = true,
+              .cut_short = "fsz f!-", .whole = "f@(vs|sv)z ?(f)!-");
 }
 
 static void subscribe_durable(void **state)

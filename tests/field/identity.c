@@ -157,13 +157,19 @@ static void publish_as_member(const void *name)
     assert_ok(shmq_publish(open_topic(name, NULL), "", 0, NULL, SHMQ_NOWAIT));
 }
 
-static void a_dead_users_temporary_channel_waits_for_one_who_may_remove_it(void **state)
+static const char *everyones_topic(void)
 {
     need_other_users();
     const char *name = unique_name();
     shmq_topic_config config = SHMQ_TOPIC_CONFIG_INIT;
     config.mode = 0666;
     assert_ok(shmq_topic_create(name, &config));
+    return name;
+}
+
+static void a_dead_users_temporary_channel_waits_for_one_who_may_remove_it(void **state)
+{
+    const char *name = everyones_topic();
     child_crash(subscribe_as_owner, name);
     child_join(child_start(publish_as_member, name));
     assert_int_equal(status_of(name)->sent, 0);
@@ -171,6 +177,25 @@ static void a_dead_users_temporary_channel_waits_for_one_who_may_remove_it(void 
     assert_rc(SHMQ_ENOENT, shmq_unlink(name));
     assert_int_equal(topic_status(name)->subscription_count, 0);
     assert_int_equal(topic_status(name)->crashes, 1);
+}
+
+static void unsubscribe_as_member(const void *name)
+{
+    become(MEMBER);
+    assert_rc(SHMQ_EACCES, shmq_unsubscribe(open_topic(name, NULL), name));
+}
+
+static void unsubscribing_says_when_a_temporary_channel_has_to_stay(void **state)
+{
+    const char *name = everyones_topic();
+    shmq_topic *t = open_topic(name, NULL);
+    assert_ok(
+        shmq_subscribe(t, name, SUBSCRIPTION(.lifetime = SHMQ_TEMPORARY, .create = CONFIG())));
+    child_join(child_start(unsubscribe_as_member, name));
+    assert_ok(shmq_publish(t, "", 0, NULL, SHMQ_NOWAIT));
+    assert_int_equal(status_of(name)->sent, 0);
+    assert_ok(shmq_unsubscribe(t, name));
+    assert_rc(SHMQ_ENOENT, shmq_unlink(name));
 }
 
 static uint64_t digest(int fd)
@@ -236,6 +261,7 @@ int main(void)
         TEST(a_read_only_user_sees_who_is_alive_and_changes_nothing),
         TEST(a_group_that_is_not_the_creators_is_refused),
         TEST(a_dead_users_temporary_channel_waits_for_one_who_may_remove_it),
+        TEST(unsubscribing_says_when_a_temporary_channel_has_to_stay),
         TEST(another_libc_word_size_or_format_is_refused_and_left_untouched),
     };
     return RUN_TESTS(tests);

@@ -176,6 +176,14 @@ static void a_held_lock_is_not_mistaken_for_a_slow_subscriber(void **state)
     child_kill(stopped);
 }
 
+/* Each of these has the writers' lock for a moment, just as the publisher gives up attaching. */
+static void attach_in_vain_in_a_second(const void *channel)
+{
+    sleep_ns(SHMQ_MS(990));
+    shmq_writer *w;
+    assert_rc(SHMQ_EBUSY, shmq_writer_open(channel, NULL, &w));
+}
+
 static void a_held_readers_lock_does_not_cost_a_subscriber_its_backlog(void **state)
 {
     shmq_topic *t = open_topic(new_topic(), NULL);
@@ -184,7 +192,12 @@ static void a_held_readers_lock_does_not_cost_a_subscriber_its_backlog(void **st
     send_words(open_writer(channel), "kept");
     assert_ok(shmq_subscribe(t, channel, SUBSCRIPTION(.slow = SHMQ_SLOW_DISCONNECT)));
     pid_t stopped = stopped_with_lock(channel, SHMQ_ROLE_READER);
+    pid_t others[6];
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        others[i] = child_start(attach_in_vain_in_a_second, channel);
     assert_publishes(t, "1", SHMQ_OK, "0 0 1 0");
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        child_join(others[i]);
     child_kill(stopped);
     take(r, "kept");
 }

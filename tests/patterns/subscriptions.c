@@ -190,8 +190,12 @@ static void removal_is_refused_while_open_and_leaves_no_reader_waiting(void **st
 static void removal_keeps_the_name_until_every_reader_can_be_told(void **state)
 {
     const char *name = new_topic();
+    shmq_topic *t = open_topic(name, NULL);
+    const char *damaged = new_subscription(t, SHMQ_SLOW_BLOCK, 4);
+    overwrite_word("shmq.", damaged, 0,
+                   0); /* its failure comes first, and must not hide the next */
     const char *channel = new_channel(NULL);
-    assert_ok(shmq_subscribe(open_topic(name, NULL), channel, NULL));
+    assert_ok(shmq_subscribe(t, channel, NULL));
     pid_t reader = blocked_reader(channel, SHMQ_WAITING_MESSAGE, SHMQ_EFAILED);
     pid_t stopped = stopped_with_lock(channel, SHMQ_ROLE_WRITER);
     assert_rc(SHMQ_EBUSY, shmq_topic_remove(name, SHMQ_REMOVE_FORCE));
