@@ -39,7 +39,7 @@ int end_error(const struct channel *ch)
 
 static void complete_locked(const struct channel *ch, const char *error)
 {
-    if (channel_completed(ch) || channel_aborted(ch))
+    if (channel_has_ended(ch))
         return;
     copy_text_whole(ch->shared->error, error, sizeof ch->shared->error);
     /* COMMIT. Pairs with the acquire in channel_completed(). */

@@ -14,7 +14,12 @@ static inline bool channel_aborted(const struct channel *ch)
     return load_acquire(&ch->shared->status.aborted);
 }
 
-/* For a channel that is completed or aborted: state which, and return its code. */
+static inline bool channel_has_ended(const struct channel *ch)
+{
+    return channel_completed(ch) || channel_aborted(ch);
+}
+
+/* For a channel that has ended: state how, and return its code. */
 __attribute__((cold)) int end_error(const struct channel *ch);
 
 /* The error that it failed with, if any. Returns whether it has failed. */

@@ -36,7 +36,7 @@ bool insider_held_up(const shmq_reader *r)
 
 bool insider_writer_has_ended(const shmq_writer *w)
 {
-    return channel_completed(&w->member.ch) || channel_aborted(&w->member.ch);
+    return channel_has_ended(&w->member.ch);
 }
 
 void insider_keep_turn(shmq_writer *w, bool keeps)

@@ -11,7 +11,7 @@
 
 static int offer_is_wanted(const struct channel *ch, struct wait *wait)
 {
-    if (channel_completed(ch) || channel_aborted(ch))
+    if (channel_has_ended(ch))
         return end_error(ch);
     for (uint32_t row = 0, rows = rows_used(ch); row < rows; row++)
         if (row_wants_offer(ch, row))
@@ -44,7 +44,7 @@ static int test_taken(const struct channel *ch, const shmq_buffer *buffer, struc
     const _Atomic uint64_t *word = &ch->slots[buffer->slot_].word;
     if (load_acquire(word) != buffer->receipt_)
         return SHMQ_OK;
-    if (channel_completed(ch) || channel_aborted(ch))
+    if (channel_has_ended(ch))
         return end_error(ch);
     return blocked(wait, SHMQ_WAITING_READER, word, buffer->receipt_);
 }

@@ -36,7 +36,7 @@ static bool plainly_empty(struct candidate *k)
 {
     const struct channel *ch = &k->m->ch;
     const _Atomic uint64_t *head = &ch->shared->readers.head;
-    if (!ch->config.capacity || channel_completed(ch) || channel_aborted(ch) ||
+    if (!ch->config.capacity || channel_has_ended(ch) ||
         load_relaxed(&ch->shared->status.retries) || shmq_cancel_fired(k->m->cancel))
         return false;
     uint64_t position = load_acquire(head);

@@ -46,7 +46,7 @@ static int check_given(const shmq_writer *w, const void *pointer, const char *na
 
 static int count_places(const struct channel *ch, uint64_t *places)
 {
-    if (channel_completed(ch) || channel_aborted(ch))
+    if (channel_has_ended(ch))
         return end_error(ch);
     /* A reader may take a message before its writer has moved the tail past it. */
     uint64_t head = load_acquire(&ch->shared->readers.head);

@@ -80,7 +80,7 @@ HOT_INLINE bool slot_in_sight(const struct channel *ch)
 HOT_INLINE int room_find(shmq_writer *w, struct want want, struct wait *wait)
 {
     const struct channel *ch = &w->member.ch;
-    if (unlikely(channel_completed(ch) || channel_aborted(ch)))
+    if (unlikely(channel_has_ended(ch)))
         return end_error(ch);
 
     int rc = SHMQ_OK;

@@ -191,9 +191,9 @@ static void removal_keeps_the_name_until_every_reader_can_be_told(void **state)
 {
     const char *name = new_topic();
     shmq_topic *t = open_topic(name, NULL);
+    /* This one's failure comes first, and must not hide the next. */
     const char *damaged = new_subscription(t, SHMQ_SLOW_BLOCK, 4);
-    overwrite_word("shmq.", damaged, 0,
-                   0); /* its failure comes first, and must not hide the next */
+    overwrite_word("shmq.", damaged, 0, 0);
     const char *channel = new_channel(NULL);
     assert_ok(shmq_subscribe(t, channel, NULL));
     pid_t reader = blocked_reader(channel, SHMQ_WAITING_MESSAGE, SHMQ_EFAILED);

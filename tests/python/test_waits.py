@@ -23,6 +23,10 @@ READERS_WAITS = [(call, "message") for call in ("reader.recv()", "reader.recv_ba
 every_wait = pytest.mark.parametrize("call, what", WRITERS_WAITS + READERS_WAITS)
 
 
+def process_state(child):
+    return Path(f"/proc/{child.pid}/stat").read_text().split()[2]
+
+
 @pytest.fixture
 def stuck(ends):
     """A writer and a reader, of a channel on which this kind of wait does not end."""
@@ -55,7 +59,7 @@ def test_ctrl_c_interrupts_a_wait_by_name(ends, python, wait_for, call):
     ends()
     child = python(f"print(flush=True); {call}")
     child.stdout.readline()
-    wait_for(lambda: Path(f"/proc/{child.pid}/stat").read_text().split()[2] == "S")
+    wait_for(lambda: process_state(child) == "S")
     assert_interrupted(child)
 
 
@@ -70,7 +74,7 @@ def test_ctrl_c_interrupts_a_wait_for_a_reader_at_capacity_0(ends, name, python,
 def interrupt_along_with(child, wait_for, action):
     """Has a waiting child find both a SIGINT and what the action did."""
     child.send_signal(signal.SIGSTOP)
-    wait_for(lambda: Path(f"/proc/{child.pid}/stat").read_text().split()[2] == "T")
+    wait_for(lambda: process_state(child) == "T")
     action()
     child.send_signal(signal.SIGINT)
     child.send_signal(signal.SIGCONT)
