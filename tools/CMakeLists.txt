@@ -12,7 +12,9 @@ add_library(shmq_tools_common STATIC
   common/suggest.c
   common/values.c
   common/verb.c)
-target_include_directories(shmq_tools_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+# Of src/, the tools may use only headers that need no symbol of the library, such as os/clock.h.
+target_include_directories(shmq_tools_common PUBLIC
+  ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(shmq_tools_common PRIVATE SHMQ_VERSION="${PROJECT_VERSION}")
 target_link_libraries(shmq_tools_common PUBLIC shmq_static PkgConfig::BSD PkgConfig::JANSSON)
 
@@ -21,9 +23,17 @@ set_target_properties(shmq_program PROPERTIES OUTPUT_NAME shmq)
 target_link_libraries(shmq_program PRIVATE shmq_tools_common)
 install(TARGETS shmq_program)
 
-# Builds sources into the program, and makes shmq-NAME a link to it. List the verb in shmq.c too.
+# What shmq-run and shmq-work share.
+target_sources(shmq_program PRIVATE
+  pipeline/failed.c
+  pipeline/narration.c
+  pipeline/stages.c)
+
+# Builds sources, named from verbs/, into the program, and makes shmq-NAME a link to it. List the
+# verb in shmq.c too.
 function(shmq_add_verb name)
   set(link ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/shmq-${name})
+  list(TRANSFORM ARGN PREPEND verbs/)
   target_sources(shmq_program PRIVATE ${ARGN})
   add_custom_command(TARGET shmq_program POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink shmq ${link} VERBATIM)
@@ -41,7 +51,7 @@ shmq_add_verb(drain drain.c)
 shmq_add_verb(rm rm.c)
 shmq_add_verb(topic topic/publish.c topic/topic.c)
 shmq_add_verb(limit limit.c)
-shmq_add_verb(run run.c failed.c narration.c stages.c)
+shmq_add_verb(run run.c)
 shmq_add_verb(work work.c)
 
 add_subdirectory(bridge)

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "common/messages.h"
-#include "verbs.h"
+#include "verbs/verbs.h"
 
 static const struct verb program = {
     .summary = "crash-safe message channels between processes",

@@ -56,5 +56,5 @@ def test_without_testing_it_needs_and_builds_no_tests(run, source, only_librarie
     run("cmake", "-S", source, "-B", out, "-G", "Ninja", "-DBUILD_TESTING=OFF",
         **only_libraries("libbsd", "libmd", "jansson"))
     commands = run("ninja", "-C", out, "-t", "commands")
-    assert f"{source}/tools/send.c" in commands
+    assert f"{source}/tools/verbs/send.c" in commands
     assert f"{source}/tests" not in commands and f"{source}/docs/examples" not in commands

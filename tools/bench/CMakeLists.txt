@@ -23,7 +23,7 @@ add_executable(shmq-bench
   peers/channel.c
   peers/kernel.c
   peers/textbook.c)
-target_include_directories(shmq-bench PUBLIC . PRIVATE ..)
+target_include_directories(shmq-bench PUBLIC . ${PROJECT_SOURCE_DIR}/src PRIVATE ..)
 # The frame is linked as a bare archive: its target would bring the static libshmq with it, and the
 # benchmark must measure the shared one.
 target_link_libraries(shmq-bench PRIVATE $<TARGET_FILE:shmq_tools_common>

@@ -19,26 +19,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static int64_t clock_ns(clockid_t clock)
-{
-    struct timespec time;
-    require(clock_gettime(clock, &time) == 0, "read a clock");
-    return time.tv_sec * SECOND_NS + time.tv_nsec;
-}
-
-int64_t now_ns(void)
-{
-    return clock_ns(CLOCK_MONOTONIC);
-}
-
-struct timespec to_timespec(int64_t ns)
-{
-    return (struct timespec){.tv_sec = ns / SECOND_NS, .tv_nsec = ns % SECOND_NS};
-}
-
 void sleep_ns(int64_t duration_ns)
 {
-    struct timespec left = to_timespec(duration_ns);
+    struct timespec left = clock_timespec(duration_ns);
     while (duration_ns > 0 && nanosleep(&left, &left) != 0 && errno == EINTR)
         continue;
 }
@@ -46,9 +29,11 @@ void sleep_ns(int64_t duration_ns)
 int64_t process_cpu_ns(pid_t pid)
 {
     clockid_t clock;
+    struct timespec used;
     errno = clock_getcpuclockid(pid, &clock);
     require(errno == 0, "find a process's CPU clock");
-    return clock_ns(clock);
+    require(clock_gettime(clock, &used) == 0, "read a process's CPU clock");
+    return used.tv_sec * NS_PER_S + used.tv_nsec;
 }
 
 static void *map_memory(size_t size, int sharing)
@@ -194,9 +179,9 @@ pid_t command_start(const char *const argv[], int input, int output)
 
 double command_seconds(const char *const argv[], int input, int output)
 {
-    int64_t start_ns = now_ns();
+    int64_t start_ns = clock_now_ns();
     process_finish(command_start(argv, input, output));
-    return (double)(now_ns() - start_ns) / SECOND_NS;
+    return (double)(clock_now_ns() - start_ns) / SECOND_NS;
 }
 
 bool server_start(const char *const argv[], const char *ready_text)

@@ -2,21 +2,19 @@
 #ifndef BENCH_PROCESS_H
 #define BENCH_PROCESS_H
 
+#include "os/clock.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
-#include <time.h>
 
-#define MILLISECOND_NS ((int64_t)1000000)
-#define SECOND_NS      ((int64_t)1000000000)
+#define MILLISECOND_NS NS_PER_MS
+#define SECOND_NS      NS_PER_S
 
 /* ---- Time ----------------------------------------------------------------------------------- */
 
-/* On the monotonic clock, which all processes share. */
-int64_t now_ns(void);
 void sleep_ns(int64_t duration_ns);
-struct timespec to_timespec(int64_t ns);
 
 /* The CPU time that a live process has used, user and system, in all its threads. */
 int64_t process_cpu_ns(pid_t pid);

@@ -55,11 +55,11 @@ static void play(struct rally *rally, struct end *out, struct end *back, int64_t
                  bool counts)
 {
     const struct transport *transport = rally->out->transport;
-    int64_t before_ns = now_ns(), end_ns = before_ns + duration_ns;
+    int64_t before_ns = clock_now_ns(), end_ns = before_ns + duration_ns;
     do {
         transport->send(out);
         transport->receive(back);
-        int64_t after_ns = now_ns();
+        int64_t after_ns = clock_now_ns();
         rally->histogram[bucket_of(after_ns - before_ns)] += counts;
         rally->trips += counts;
         before_ns = after_ns;

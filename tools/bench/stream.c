@@ -45,11 +45,11 @@ static void write_messages(struct worker *self)
     int64_t interval_ns = stream->queue->load.interval_ns;
     while (!stream->go)
         sleep_ns(MILLISECOND_NS);
-    for (int64_t due_ns = now_ns(); !stream->stop;) {
+    for (int64_t due_ns = clock_now_ns(); !stream->stop;) {
         send(&self->end);
         if (interval_ns != 0) {
             due_ns += interval_ns;
-            sleep_ns(due_ns - now_ns());
+            sleep_ns(due_ns - clock_now_ns());
         }
     }
     self->stopped = true;
@@ -112,11 +112,11 @@ static uint64_t received(const struct stream *stream)
 static void await_received(const struct stream *stream, uint64_t wanted)
 {
     uint64_t before = 0;
-    int64_t progress_ns = now_ns();
+    int64_t progress_ns = clock_now_ns();
     for (uint64_t count; (count = received(stream)) < wanted; before = count) {
         if (count != before)
-            progress_ns = now_ns();
-        if (now_ns() - progress_ns > STALL_NS)
+            progress_ns = clock_now_ns();
+        if (clock_now_ns() - progress_ns > STALL_NS)
             trial_fail("only %" PRIu64 " of %" PRIu64 " messages came", count, wanted);
         process_tick();
     }
@@ -138,7 +138,7 @@ static struct reading take_reading(const struct stream *stream, uint64_t *counts
     for (unsigned i = 0; i < stream->worker_count; i++)
         *(i < readers ? &reading.reader_cpu_ns : &reading.writer_cpu_ns) +=
             process_cpu_ns(stream->workers[i].pid);
-    reading.time_ns = now_ns();
+    reading.time_ns = clock_now_ns();
     for (unsigned i = 0; i < readers; i++) {
         counts[i] = stream->workers[i].count;
         reading.received += counts[i];

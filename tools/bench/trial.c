@@ -112,8 +112,8 @@ static pid_t start(const struct contender *contender)
 /* Returns the signal that came, or 0 at the deadline. */
 static int next_signal(const sigset_t *signals, int64_t deadline_ns)
 {
-    for (int64_t left_ns; (left_ns = deadline_ns - now_ns()) > 0;) {
-        struct timespec left = to_timespec(left_ns);
+    for (int64_t left_ns; (left_ns = deadline_ns - clock_now_ns()) > 0;) {
+        struct timespec left = clock_timespec(left_ns);
         int number = sigtimedwait(signals, NULL, &left);
         if (number > 0)
             return number;
@@ -124,7 +124,7 @@ static int next_signal(const sigset_t *signals, int64_t deadline_ns)
 /* Returns the signal that interrupted the wait, or 0. The process is left unreaped. */
 static int await_outcome(pid_t pid, const sigset_t *signals)
 {
-    int64_t deadline_ns = now_ns() + PATIENCE_NS + DURATIONS * trial.duration_ns;
+    int64_t deadline_ns = clock_now_ns() + PATIENCE_NS + DURATIONS * trial.duration_ns;
     siginfo_t info = {0};
     int number;
     do {
@@ -141,12 +141,12 @@ static int await_outcome(pid_t pid, const sigset_t *signals)
 /* This process is a subreaper, so each member of the group becomes its child in the end. */
 static void end_group(pid_t group)
 {
-    int64_t deadline_ns = now_ns() + TERMINATE_NS;
+    int64_t deadline_ns = clock_now_ns() + TERMINATE_NS;
     kill(-group, SIGTERM);
     for (pid_t pid; (pid = waitpid(-group, NULL, WNOHANG)) >= 0;) {
         if (pid > 0)
             continue;
-        if (now_ns() > deadline_ns)
+        if (clock_now_ns() > deadline_ns)
             kill(-group, SIGKILL);
         sleep_ns(MILLISECOND_NS);
     }

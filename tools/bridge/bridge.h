@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "bridge/address.h"
-#include "common/clock.h"
 #include "common/messages.h"
+#include "os/clock.h"
 
 enum {
     BATCH_MAX = 512, /* messages in one exchange with Redis */

@@ -27,7 +27,8 @@ enum step intake_open(struct puller *p)
     in->batch = 1;
     intake_recover(p);
     /* After an outage everybody's entries look idle. Let the other pullers come back first. */
-    in->claim_due_ns = now_ns() + (in_outage() ? MIN(job.claim_after_ns, 2 * RECONNECT_MAX_NS) : 0);
+    in->claim_due_ns =
+        clock_now_ns() + (in_outage() ? MIN(job.claim_after_ns, 2 * RECONNECT_MAX_NS) : 0);
     return link_open(&in->link);
 }
 
@@ -152,7 +153,7 @@ static enum step admit_claimed(struct puller *p, const redisReply *reply)
     if (!entry_id_parse(reply_part(reply, 0, REDIS_REPLY_STRING), &in->claim_cursor))
         return link_confused();
     if (in->claim_cursor.ms == 0 && in->claim_cursor.sequence == 0)
-        in->claim_due_ns = now_ns() + MIN(job.claim_after_ns / 4, CLAIM_EVERY_MAX_NS);
+        in->claim_due_ns = clock_now_ns() + MIN(job.claim_after_ns / 4, CLAIM_EVERY_MAX_NS);
 
     enum step step = admit_all(p, reply_part(reply, 1, REDIS_REPLY_ARRAY));
     for (size_t i = 0; p->ledger.count < p->ledger.limit &&
@@ -218,7 +219,7 @@ enum step intake_ask(struct puller *p, uint64_t places, bool eager)
         in->asked = SOURCE_OWN;
         link_append(&in->link, "XREADGROUP GROUP %s %s COUNT %s STREAMS %s %s", job.group,
                     job.consumer, count.text, job.stream, entry_id_text(in->own_cursor).text);
-    } else if (now_ns() >= in->claim_due_ns) {
+    } else if (clock_now_ns() >= in->claim_due_ns) {
         in->asked = SOURCE_CLAIMED;
         link_append(&in->link, "XAUTOCLAIM %s %s %s %s %s COUNT %s", job.stream, job.group,
                     job.consumer, number_text((uint64_t)job.claim_after_ns / SHMQ_MS(1)).text,

@@ -54,7 +54,7 @@ static char *object_name(void)
 /* Returns NULL or the problem. A puller removes the file before it lets go of the lock. */
 static const char *open_and_lock(struct ledger *ledger)
 {
-    for (int64_t began_ns = now_ns(); now_ns() - began_ns < LOCK_PATIENCE_NS;) {
+    for (int64_t began_ns = clock_now_ns(); clock_now_ns() - began_ns < LOCK_PATIENCE_NS;) {
         struct stat file;
 
         ledger->fd = shm_open(ledger->name, O_RDWR | O_CREAT, 0600);

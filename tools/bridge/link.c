@@ -84,8 +84,8 @@ static enum step wait_for(struct link *link, short event, int64_t timeout_ns, bo
     if (link->pulse != NULL)
         link->pulse(link->context);
     if (*ready)
-        link->heard_ns = now_ns();
-    else if (now_ns() - link->heard_ns > SILENCE_MAX_NS)
+        link->heard_ns = clock_now_ns();
+    else if (clock_now_ns() - link->heard_ns > SILENCE_MAX_NS)
         return outage("it has stopped answering");
     return STEP_OK;
 }
@@ -109,7 +109,7 @@ enum step link_flush(struct link *link)
 {
     enum step step = STEP_OK;
 
-    link->heard_ns = now_ns();
+    link->heard_ns = clock_now_ns();
     for (size_t done = 0; step == STEP_OK && done < link->unsent_size;) {
         ssize_t sent =
             send(link->redis->fd, link->unsent + done, link->unsent_size - done, MSG_NOSIGNAL);
@@ -117,7 +117,7 @@ enum step link_flush(struct link *link)
 
         if (sent >= 0) {
             done += (size_t)sent;
-            link->heard_ns = now_ns();
+            link->heard_ns = clock_now_ns();
         } else if (errno == EAGAIN) {
             step = wait_patiently(link, POLLOUT, &ready);
         } else if (errno == EPIPE || errno == ECONNRESET) {
@@ -199,7 +199,7 @@ enum step link_number(struct link *link, uint64_t *number)
 
 enum step link_keep_alive(struct link *link)
 {
-    if (link->redis == NULL || now_ns() - link->heard_ns < IDLE_MAX_NS)
+    if (link->redis == NULL || clock_now_ns() - link->heard_ns < IDLE_MAX_NS)
         return STEP_OK;
     link_append(link, "PING");
     return link_reply(link, NULL);

@@ -47,9 +47,9 @@ static enum step look_for_end(struct puller *p)
 
 static enum step refresh_if_due(struct puller *p)
 {
-    if (now_ns() < p->refresh_due_ns)
+    if (clock_now_ns() < p->refresh_due_ns)
         return STEP_OK;
-    p->refresh_due_ns = now_ns() + job.claim_after_ns / 4;
+    p->refresh_due_ns = clock_now_ns() + job.claim_after_ns / 4;
     return keep_fresh(p);
 }
 
@@ -113,9 +113,9 @@ static enum step check_on_workers(struct puller *p, const struct loop *loop)
     /* A channel that has failed and lost its name was removed, which aborts. */
     if (loop->channel == SHMQ_EFAILED && look_up_channel(p) != NAMED_USABLE)
         p->deserted = true;
-    if (p->deserted || p->ledger.count == 0 || now_ns() - p->settled_ns < PROBE_EVERY_NS)
+    if (p->deserted || p->ledger.count == 0 || clock_now_ns() - p->settled_ns < PROBE_EVERY_NS)
         return STEP_OK;
-    p->settled_ns = now_ns();
+    p->settled_ns = clock_now_ns();
     if (look_up_channel(p) != NAMED_GONE)
         return STEP_OK;
 
@@ -139,13 +139,13 @@ static enum step keep_links_alive(struct puller *p)
 
 static enum step take_turn(struct puller *p, struct loop *loop)
 {
-    bool chores = now_ns() >= loop->chores_due_ns;
+    bool chores = clock_now_ns() >= loop->chores_due_ns;
     enum step step = intake_deliver(p);
 
     loop->places = 0;
     loop->channel = shmq_room(p->writer, &loop->places);
     if (chores) {
-        loop->chores_due_ns = now_ns() + CHORES_NS;
+        loop->chores_due_ns = clock_now_ns() + CHORES_NS;
         loop->should_look_for_end = job.pushers > 0;
         session_is_healthy();
     }
@@ -194,7 +194,7 @@ static enum step run_loop(struct puller *p)
     enum step step = STEP_OK;
 
     p->refresh_due_ns = 0;
-    p->settled_ns = now_ns();
+    p->settled_ns = clock_now_ns();
     while (step == STEP_OK && has_work(p, &loop))
         step = take_turn(p, &loop);
     if (step == STEP_OK)

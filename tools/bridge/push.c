@@ -42,11 +42,11 @@ static void renew_leases(void *context)
 {
     struct pusher *p = context;
 
-    if (now_ns() - p->renewed_ns < p->link.pulse_ns)
+    if (clock_now_ns() - p->renewed_ns < p->link.pulse_ns)
         return;
     for (size_t i = 0; i < p->count; i++)
         shmq_renew(p->reader, &p->batch[i]); /* a lost lease only makes a repeat */
-    p->renewed_ns = now_ns();
+    p->renewed_ns = clock_now_ns();
 }
 
 static void set_aside_oversized(struct pusher *p)
@@ -127,7 +127,7 @@ static enum step do_chores(struct pusher *p)
 {
     enum step step = stream_trim(&p->link, &p->backlog);
 
-    p->chores_due_ns = now_ns() + CHORES_NS;
+    p->chores_due_ns = clock_now_ns() + CHORES_NS;
     if (step == STEP_OK)
         step = stream_enrol(&p->link, p->identity);
     if (step == STEP_OK)
@@ -171,7 +171,7 @@ static enum step wait_for_room(struct pusher *p, size_t *room)
             *room = 1;
             break;
         }
-        if (pause_ns == PAUSE_MAX_NS && now_ns() >= p->chores_due_ns) {
+        if (pause_ns == PAUSE_MAX_NS && clock_now_ns() >= p->chores_due_ns) {
             if (!p->told_of_backlog)
                 report("waiting for %s: \"%s\" has reached --max-backlog %" PRIu64,
                        job.no_trim ? "another client to trim" : "consumers", job.stream,
@@ -212,7 +212,7 @@ static void note_end(struct pusher *p, int end)
 static enum step take_turn(struct pusher *p)
 {
     size_t room = 0;
-    enum step step = now_ns() >= p->chores_due_ns ? do_chores(p) : STEP_OK;
+    enum step step = clock_now_ns() >= p->chores_due_ns ? do_chores(p) : STEP_OK;
 
     if (step == STEP_OK)
         step = wait_for_room(p, &room);
@@ -220,7 +220,7 @@ static enum step take_turn(struct pusher *p)
         return step;
 
     int rc = shmq_recv_batch(p->reader, p->batch, MIN(room, p->most), &p->count, CHORES_NS);
-    p->renewed_ns = now_ns();
+    p->renewed_ns = clock_now_ns();
     if (rc == SHMQ_OK)
         return forward_batch(p);
     if (rc == SHMQ_ECLOSED || rc == SHMQ_EFAILED)

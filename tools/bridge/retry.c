@@ -18,7 +18,7 @@ enum step outage(const char *cause)
 {
     if (!in_outage()) {
         report("cannot use Redis at %s, and will keep trying: %s", job.address.shown, cause);
-        outage_began_ns = now_ns();
+        outage_began_ns = clock_now_ns();
     }
     return STEP_OUTAGE;
 }
@@ -30,7 +30,7 @@ bool in_outage(void)
 
 void session_is_healthy(void)
 {
-    if (!in_outage() || now_ns() - session_began_ns < PROBATION_NS)
+    if (!in_outage() || clock_now_ns() - session_began_ns < PROBATION_NS)
         return;
     report("Redis at %s is back after %s", job.address.shown,
            time_text(session_began_ns - outage_began_ns).text);
@@ -43,7 +43,7 @@ int run_sessions(enum step (*session)(void *context), void *context)
     enum step step;
 
     do {
-        session_began_ns = now_ns();
+        session_began_ns = clock_now_ns();
         step = session(context);
         if (step == STEP_OUTAGE && stop_signal() == 0) {
             /* Uneven, so that the bridges of many machines do not all come back at once. */
@@ -64,8 +64,8 @@ bool grace_is_over(void)
     if (stop_signal() == 0)
         return false;
     if (stopped_ns == 0)
-        stopped_ns = now_ns();
-    return now_ns() - stopped_ns >= job.grace_ns;
+        stopped_ns = clock_now_ns();
+    return clock_now_ns() - stopped_ns >= job.grace_ns;
 }
 
 int64_t longer_pause(int64_t pause_ns, int64_t most_ns)

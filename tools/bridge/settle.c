@@ -54,7 +54,7 @@ static enum step ack(struct puller *p, struct id_batch *batch)
         p->moved = true;
     }
     if (batch->count > 0)
-        p->settled_ns = now_ns();
+        p->settled_ns = clock_now_ns();
     batch->count = 0;
     return step;
 }

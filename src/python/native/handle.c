@@ -2,9 +2,8 @@
 #include "handle.h"
 
 #include "config.h"
+#include "os/clock.h"
 #include "payload.h"
-
-#include <time.h>
 
 enum {
     COPY_UNDER_GIL_BYTES = 64 * 1024
@@ -106,20 +105,13 @@ bool handle_call(Handle *h, attempt_fn *attempt, void *argument, int64_t timeout
     return true;
 }
 
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SHMQ_MS(1000) + now.tv_nsec;
-}
-
 static bool wait_in_slices(Handle *h, attempt_fn *attempt, void *argument, int64_t timeout_ns,
                            int *rc)
 {
-    int64_t end_ns = timeout_ns < 0 ? INT64_MAX : now_ns() + timeout_ns;
+    int64_t end_ns = timeout_ns < 0 ? INT64_MAX : clock_now_ns() + timeout_ns;
     int64_t left_ns = timeout_ns < 0 ? INT64_MAX : timeout_ns;
     while (handle_call(h, attempt, argument, Py_MIN(left_ns, SLICE_NS), rc)) {
-        if (*rc != SHMQ_ETIMEDOUT || (left_ns = end_ns - now_ns()) <= 0)
+        if (*rc != SHMQ_ETIMEDOUT || (left_ns = end_ns - clock_now_ns()) <= 0)
             return true;
         if (timeout_ns < 0 && !h->closed && h->reader && insider_held_up(h->reader)) {
             raise_as(SHMQ_ETIMEDOUT,

@@ -133,7 +133,7 @@ static void receive_and_stamp(void *argument)
     process_confine(1, 1);
     for (;;) {
         wakes->queue->transport->receive(&end);
-        wakes->received_ns = now_ns();
+        wakes->received_ns = clock_now_ns();
     }
 }
 
@@ -155,7 +155,7 @@ static double wake_ns(const void *load)
     queue_open(wakes->queue, true, 0, &end);
     process_confine(0, 1);
     for (size_t i = 0; i < count; i++) {
-        int64_t sent_ns = now_ns();
+        int64_t sent_ns = clock_now_ns();
         wakes->queue->transport->send(&end);
         for (sleep_ns(PAUSE_NS); wakes->received_ns < sent_ns;)
             process_tick();

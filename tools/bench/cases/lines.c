@@ -48,9 +48,9 @@ static double lines_rate(void (*carry)(int input, int output))
     fill_lines(input.bytes, count);
 
     process_confine(0, 2);
-    int64_t start_ns = now_ns();
+    int64_t start_ns = clock_now_ns();
     carry(input.fd, output.fd);
-    int64_t took_ns = now_ns() - start_ns;
+    int64_t took_ns = clock_now_ns() - start_ns;
 
     if (lseek(output.fd, 0, SEEK_CUR) != (off_t)size ||
         memcmp(input.bytes, output.bytes, size) != 0)

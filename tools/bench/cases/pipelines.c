@@ -66,14 +66,14 @@ static double copy_rate(const char *const argv[], size_t count)
     lseek(input, 0, SEEK_SET);
 
     process_confine(0, 2);
-    int64_t start_ns = now_ns();
+    int64_t start_ns = clock_now_ns();
     pid_t command = command_start(argv, input, output[1]);
     close(output[1]);
     size_t came_out = check_lines(output[0]);
     process_finish(command);
     if (came_out != count)
         trial_fail("%zu lines went in, and %zu came out", count, came_out);
-    return (double)count * SECOND_NS / (double)(now_ns() - start_ns);
+    return (double)count * SECOND_NS / (double)(clock_now_ns() - start_ns);
 }
 
 #define SHMQ_RUN(...)                                                                              \

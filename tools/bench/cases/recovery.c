@@ -58,7 +58,7 @@ static void await_message(void *argument)
     queue_open(scene->queue, false, 0, &reader);
     scene->ready++;
     shmq_msg msg = lease(&reader);
-    scene->redelivered_ns = now_ns();
+    scene->redelivered_ns = clock_now_ns();
     payload_check(&reader, msg.data, msg.size);
     if (msg.deliveries != 2)
         trial_fail("the message came back as delivery %u", (unsigned)msg.deliveries);
@@ -74,7 +74,7 @@ static double redelivery_ms(const void *load)
     pid_t heir = start_and_await(await_message, scene);
 
     sleep_ns(arc4random_uniform(KILL_SPREAD_MS * MILLISECOND_NS));
-    int64_t killed_ns = now_ns();
+    int64_t killed_ns = clock_now_ns();
     process_kill(holder);
     process_finish(heir);
     return (double)(scene->redelivered_ns - killed_ns) / MILLISECOND_NS;
@@ -124,9 +124,9 @@ static double recovery_us(const void *load)
     for (int kills = 0; kills < KILLS_MAX; kills++) {
         process_kill(start_and_await(churn, scene));
         shmq_drain_report report = SHMQ_DRAIN_REPORT_INIT;
-        int64_t start_ns = now_ns();
+        int64_t start_ns = clock_now_ns();
         require_shmq(shmq_drain(scene->queue->name, NULL, &report));
-        int64_t took_ns = now_ns() - start_ns;
+        int64_t took_ns = clock_now_ns() - start_ns;
         if (report.requeued == 0)
             trial_fail("the drain did not requeue the victim's message");
         if (report.locks_repaired > 0)

@@ -33,7 +33,7 @@ static void bare_create(struct queue *queue)
 /* In a stream, a side that follows close behind only takes lines away from the other. */
 static void back_off(void)
 {
-    for (int64_t until_ns = now_ns() + BACK_OFF_NS; now_ns() < until_ns;)
+    for (int64_t until_ns = clock_now_ns() + BACK_OFF_NS; clock_now_ns() < until_ns;)
         continue;
 }
 

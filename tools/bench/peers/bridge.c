@@ -55,7 +55,7 @@ static void check(const struct run *run, size_t number, const void *data, size_t
 
 static double rate_since(const struct run *run, int64_t start_ns)
 {
-    return (double)run->count * SECOND_NS / (double)(now_ns() - start_ns);
+    return (double)run->count * SECOND_NS / (double)(clock_now_ns() - start_ns);
 }
 
 static void push_bare(const struct run *run)
@@ -141,7 +141,7 @@ static double measure_push(const struct crossing *crossing)
 {
     struct run run = begin(crossing);
     require_shmq(shmq_create(trial.name, NULL));
-    int64_t start_ns = now_ns();
+    int64_t start_ns = clock_now_ns();
     (crossing->bridged ? push_bridged : push_bare)(&run);
     double rate = rate_since(&run, start_ns);
 
@@ -158,7 +158,7 @@ static double measure_pull(const struct crossing *crossing)
     push_bare(&run);
     create_group(&run);
 
-    int64_t start_ns = now_ns();
+    int64_t start_ns = clock_now_ns();
     (crossing->bridged ? pull_bridged : pull_bare)(&run);
     double rate = rate_since(&run, start_ns);
     redisFree(run.redis);

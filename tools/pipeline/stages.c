@@ -1,5 +1,5 @@
 /* What shmq-run and shmq-work share: the options that describe stages, and running them. */
-#include "stages.h"
+#include "pipeline/stages.h"
 
 #include <bsd/stdlib.h>
 #include <errno.h>
@@ -12,13 +12,13 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/messages.h"
 #include "common/records.h"
 #include "common/signals.h"
-#include "narration.h"
+#include "os/clock.h"
+#include "pipeline/narration.h"
 
 /* timeout(1) signals its command and then its group, which is one request and not two. */
 #define ECHO_NS SHMQ_MS(5)
@@ -153,10 +153,8 @@ static void on_signal(int number)
 {
     static int64_t first_ns;
     int saved_errno = errno;
-    struct timespec now;
+    int64_t now_ns = clock_now_ns();
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t now_ns = now.tv_sec * SHMQ_MS(1000) + now.tv_nsec;
     if (first_signal == 0) {
         first_signal = number;
         first_ns = now_ns;

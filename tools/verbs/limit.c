@@ -13,7 +13,7 @@
 #include "common/messages.h"
 #include "common/settings.h"
 #include "common/signals.h"
-#include "verbs.h"
+#include "verbs/verbs.h"
 
 /* As a shell has them. */
 enum {

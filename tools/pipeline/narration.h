@@ -4,7 +4,7 @@
 
 #include <shmq/pipeline.h>
 
-#include "failed.h"
+#include "pipeline/failed.h"
 
 /* Set the first three fields and zero the rest. */
 struct narration {

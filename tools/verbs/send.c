@@ -11,7 +11,7 @@
 #include "common/records.h"
 #include "common/settings.h"
 #include "common/signals.h"
-#include "verbs.h"
+#include "verbs/verbs.h"
 
 enum {
     BATCH_MAX = 256,

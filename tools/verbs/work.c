@@ -5,8 +5,8 @@
 #include "common/records.h"
 #include "common/settings.h"
 #include "common/signals.h"
-#include "stages.h"
-#include "verbs.h"
+#include "pipeline/stages.h"
+#include "verbs/verbs.h"
 
 static shmq_pipeline_options options = SHMQ_PIPELINE_OPTIONS_INIT;
 

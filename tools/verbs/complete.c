@@ -4,7 +4,7 @@
 
 #include "common/messages.h"
 #include "common/signals.h"
-#include "verbs.h"
+#include "verbs/verbs.h"
 
 static const char *error;
 static bool abort_now, wait_until_done;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/messages.h"
-#include "stat/stat.h"
+#include "verbs/stat/stat.h"
 
 static void print_problem_kinds(const struct channel *channel)
 {

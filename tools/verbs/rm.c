@@ -5,7 +5,7 @@
 
 #include "common/kinds.h"
 #include "common/messages.h"
-#include "verbs.h"
+#include "verbs/verbs.h"
 
 static bool force;
 static int kind = KIND_ANY;

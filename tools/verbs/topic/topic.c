@@ -1,5 +1,5 @@
 /* shmq-topic: finds the action, checks that the options suit it, and does all but publishing. */
-#include "topic/topic.h"
+#include "verbs/topic/topic.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "common/records.h"
 #include "common/settings.h"
 #include "common/signals.h"
-#include "verbs.h"
+#include "verbs/verbs.h"
 
 static bool create, if_missing, force;
 static int64_t wait_ns = SHMQ_NOWAIT;

@@ -6,7 +6,7 @@
 
 #include "common/messages.h"
 #include "common/settings.h"
-#include "stat/stat.h"
+#include "verbs/stat/stat.h"
 
 void print_escaped(const void *data, size_t size, int width)
 {

@@ -9,7 +9,7 @@
 #include "common/messages.h"
 #include "common/records.h"
 #include "common/signals.h"
-#include "verbs.h"
+#include "verbs/verbs.h"
 
 static bool discard, from_crashed, all, purge_dead, requeue_dead, requeue;
 static bool print, dry_run, as_json;

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "common/messages.h"
-#include "stat/stat.h"
+#include "verbs/stat/stat.h"
 
 int add_pattern(struct survey *survey, enum kind kind, const char *name)
 {

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/clock.h"
 #include "common/messages.h"
-#include "stat/stat.h"
+#include "os/clock.h"
+#include "verbs/stat/stat.h"
 
 #define WORD_FOR(words, index)                                                                     \
     ((size_t)(index) < sizeof(words) / sizeof(words)[0] ? (words)[index] : "unknown")
@@ -80,7 +80,7 @@ static bool is_repeated(char **names, size_t index)
 
 int take_survey(char **names, enum kind kind, unsigned flags, struct survey *out)
 {
-    *out = (struct survey){.named = *names != NULL, .flags = flags, .taken_ns = now_ns()};
+    *out = (struct survey){.named = *names != NULL, .flags = flags, .taken_ns = clock_now_ns()};
 
     int rc = out->named ? SHMQ_OK : add_all(out, kind);
     /* A bad name is refused here, so that every view may print names as they are. */

@@ -5,7 +5,7 @@
 
 #include "common/messages.h"
 #include "common/settings.h"
-#include "verbs.h"
+#include "verbs/verbs.h"
 
 static bool if_missing;
 

@@ -11,7 +11,7 @@
 #include "common/messages.h"
 #include "common/records.h"
 #include "common/signals.h"
-#include "topic/topic.h"
+#include "verbs/topic/topic.h"
 
 enum {
     IDLE_CHECK_MS = 200,

@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "common/records.h"
-#include "stages.h"
-#include "verbs.h"
+#include "pipeline/stages.h"
+#include "verbs/verbs.h"
 
 static shmq_pipeline_options options = SHMQ_PIPELINE_OPTIONS_INIT;
 static uint64_t max_deliveries = 5;

@@ -16,7 +16,7 @@
 
 #include "common/messages.h"
 #include "common/signals.h"
-#include "stat/stat.h"
+#include "verbs/stat/stat.h"
 
 #define PLAIN  ""
 #define BOLD   "\033[1m"

@@ -6,7 +6,7 @@
 
 #include "common/messages.h"
 #include "common/settings.h"
-#include "stat/stat.h"
+#include "verbs/stat/stat.h"
 
 #define LONG_WAIT_NS    SHMQ_MS(30 * 1000)
 #define RECENT_CRASH_NS SHMQ_MS(3600 * 1000)

@@ -3,7 +3,7 @@
 
 #include "common/messages.h"
 #include "common/settings.h"
-#include "stat/stat.h"
+#include "verbs/stat/stat.h"
 
 static json_t *append_object(json_t *array)
 {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "stat/stat.h"
+#include "verbs/stat/stat.h"
 
 struct sample {
     const char *metric; /* a counter if it ends with _total, else a gauge */

@@ -12,12 +12,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/clock.h"
 #include "common/messages.h"
 #include "common/records.h"
 #include "common/settings.h"
 #include "common/signals.h"
-#include "verbs.h"
+#include "os/clock.h"
+#include "verbs/verbs.h"
 
 enum {
     BATCH_MAX = 1024
@@ -123,7 +123,7 @@ static int time_out(const struct receiver *receiver)
 /* Returns RECEIVED or an exit code. It waits in slices, to notice a closed stdout while idle. */
 static int receive(struct receiver *receiver)
 {
-    int64_t began_ns = timeout_ns == SHMQ_FOREVER ? 0 : now_ns();
+    int64_t began_ns = timeout_ns == SHMQ_FOREVER ? 0 : clock_now_ns();
     int64_t left_ns = timeout_ns == SHMQ_FOREVER ? INT64_MAX : timeout_ns;
 
     if (receiver->output.on_progress != NULL && !await_stdout(POLLOUT))
@@ -136,7 +136,7 @@ static int receive(struct receiver *receiver)
         if (rc == SHMQ_ECANCELED)
             return exit_code_for(rc, NULL);
         if (timeout_ns != SHMQ_FOREVER)
-            left_ns = timeout_ns - (now_ns() - began_ns);
+            left_ns = timeout_ns - (clock_now_ns() - began_ns);
         if (rc != SHMQ_ETIMEDOUT)
             end_source(receiver, rc);
         else if (!await_stdout(0))
@@ -203,12 +203,12 @@ static int fail_to_write(struct receiver *receiver, int error)
 /* Batches grow while stdout keeps up. Behind a slow one they would keep work from other readers. */
 static int print_batch(struct receiver *receiver)
 {
-    int64_t start_ns = now_ns();
+    int64_t start_ns = clock_now_ns();
     int error = write_batch(receiver);
 
     if (error != 0)
         return fail_to_write(receiver, error);
-    if (now_ns() - start_ns > SLOW_WRITE_NS)
+    if (clock_now_ns() - start_ns > SLOW_WRITE_NS)
         receiver->from->batch_limit = 1;
     else if (receiver->held == receiver->from->batch_limit)
         receiver->from->batch_limit =

@@ -1,26 +1,17 @@
 /* What shmq-run and shmq-work say while a pipeline runs: failures, failed inputs and progress. */
-#include "narration.h"
+#include "pipeline/narration.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/messages.h"
+#include "os/clock.h"
 
-#define SECOND_NS       SHMQ_MS(1000)
-#define LOG_INTERVAL_NS (5 * SECOND_NS) /* between progress lines, off a terminal */
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND_NS + now.tv_nsec;
-}
+#define LOG_INTERVAL_NS (5 * NS_PER_S) /* between progress lines, off a terminal */
 
 /* ---- Progress ---- */
 
@@ -35,14 +26,14 @@ static void format_progress(char *line, size_t size, const struct narration *nar
                             const shmq_pipeline_report *counts)
 {
     uint64_t worked = counts->done + counts->failed, finished = worked + counts->skipped;
-    double per_s = (double)worked * SECOND_NS / (double)(now_ns() - narration->began_ns + 1);
+    double per_s = (double)worked * NS_PER_S / (double)(clock_now_ns() - narration->began_ns + 1);
     char skipped[48] = "", left[48] = "";
 
     if (counts->skipped > 0)
         snprintf(skipped, sizeof skipped, ", %" PRIu64 " skipped", counts->skipped);
     if (counts->expected > finished && worked > 0)
         snprintf(left, sizeof left, ", %s left",
-                 time_text((int64_t)((double)(counts->expected - finished) / per_s + 1) * SECOND_NS)
+                 time_text((int64_t)((double)(counts->expected - finished) / per_s + 1) * NS_PER_S)
                      .text);
     snprintf(line, size, "%" PRIu64 " done, %" PRIu64 " failed%s, %" PRIu64 " in flight, %.*f/s%s",
              counts->done, counts->failed, skipped, counts->in_flight, per_s < 100, per_s, left);
@@ -63,9 +54,9 @@ static void show_progress(struct narration *narration, const shmq_pipeline_repor
         else
             fprintf(stderr, "\r%.79s\033[K", line);
         narration->line_is_shown = true;
-    } else if (is_last || now_ns() - narration->shown_ns >= LOG_INTERVAL_NS) {
+    } else if (is_last || clock_now_ns() - narration->shown_ns >= LOG_INTERVAL_NS) {
         report("%s", line);
-        narration->shown_ns = now_ns();
+        narration->shown_ns = clock_now_ns();
     }
 }
 
@@ -172,7 +163,7 @@ int narration_begin(struct narration *narration)
 {
     const char *joblog = narration->options->joblog;
 
-    narration->began_ns = narration->shown_ns = now_ns();
+    narration->began_ns = narration->shown_ns = clock_now_ns();
     if (is_open_as(joblog, STDOUT_FILENO) || is_open_as(joblog, STDERR_FILENO))
         return usage_error("--joblog \"%s\" would be overwritten by the output", joblog);
     return failed_open(&narration->failed, joblog);

@@ -1,11 +1,11 @@
 /* shmq-stat: the options, and which view they choose. */
-#include "stat/stat.h"
+#include "verbs/stat/stat.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "common/messages.h"
-#include "verbs.h"
+#include "verbs/verbs.h"
 
 static bool with_messages, as_json, as_prometheus, check;
 static int kind = KIND_ANY;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/messages.h"
-#include "stat/stat.h"
+#include "verbs/stat/stat.h"
 
 static bool too_many(const char *name, uint64_t count, const char *what, const char *option,
                      uint64_t limit)

@@ -1,5 +1,5 @@
 /* The file that --failed names, which may be the very one that this run's input is coming from. */
-#include "failed.h"
+#include "pipeline/failed.h"
 
 #include <errno.h>
 #include <fcntl.h>
