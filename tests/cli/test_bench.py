@@ -151,7 +151,7 @@ def test_a_damaged_message_fails_the_run(spawn, wait_for):
 def test_an_interrupt_leaves_nothing(spawn, wait_for, number):
     child = spawn("shmq-bench", "4to4", "-d", "50s")
     segment, = wait_for(lambda: channels_of(child.pid))
-    trial = segment.removeprefix("/dev/shm/shmq.").removesuffix("-stream")
+    trial = segment.removeprefix("/dev/shm/shmq.").removesuffix("-flow")
     assert len(files_of(trial)) == 2
     os.killpg(child.pid, number)
     assert child.wait(60) == 128 + number

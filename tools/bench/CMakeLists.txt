@@ -6,8 +6,8 @@ add_executable(shmq-bench
   process.c
   results.c
   round_trip.c
-  stream.c
   table.c
+  throughput.c
   transport.c
   trial.c
   cases/all.c

@@ -15,16 +15,16 @@
     }
 
 /* Messages a second. */
-double stream_rate(const void *load);
+double message_rate(const void *load);
 
 /* Nanoseconds a message. */
-double stream_cost_ns(const void *load);
+double message_cost_ns(const void *load);
 
 /* Microseconds of all the readers' CPU time, for each message. */
-double stream_reader_cpu_us(const void *load);
+double reader_cpu_us(const void *load);
 
 /* Percent of a core, for each reader. */
-double stream_reader_percent(const void *load);
+double reader_cpu_percent(const void *load);
 
 /* The median time for a message to go out on one queue and another to come back, in nanoseconds. */
 double round_trip_ns(const void *argument);

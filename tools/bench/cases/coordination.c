@@ -191,5 +191,5 @@ const struct bench_case publish_case = {
     .title = "64 B to each of 4 subscribers on 2 cores, with no loss",
     .unit = "deliveries/s",
     .targets = {{AT_LEAST, 2, .against = {"zeromq"}}},
-    .contenders = {PEER("topic", stream_rate, FAN_OUT), PEER("zeromq", stream_rate, FAN_OUT)},
+    .contenders = {PEER("topic", message_rate, FAN_OUT), PEER("zeromq", message_rate, FAN_OUT)},
 };

@@ -7,12 +7,12 @@
 #define LARGE .size = 1 << 20
 #define MANY  SMALL, .writers = 4, .readers = 4
 
-/* The peers that carry any stream. Redis always gets batches: it is meant to be pipelined. */
-#define STREAM_PEERS(...)                                                                          \
-    PEER("boost", stream_rate, __VA_ARGS__), PEER("zeromq", stream_rate, __VA_ARGS__),             \
-        PEER("textbook", stream_rate, __VA_ARGS__), PEER("pipe", stream_rate, __VA_ARGS__),        \
-        PEER("socket", stream_rate, __VA_ARGS__),                                                  \
-        PEER("redis", stream_rate, __VA_ARGS__, .batch = BATCH_MAX)
+/* The peers that carry any size. Redis always gets batches: it is meant to be pipelined. */
+#define COMMON_PEERS(...)                                                                          \
+    PEER("boost", message_rate, __VA_ARGS__), PEER("zeromq", message_rate, __VA_ARGS__),           \
+        PEER("textbook", message_rate, __VA_ARGS__), PEER("pipe", message_rate, __VA_ARGS__),      \
+        PEER("socket", message_rate, __VA_ARGS__),                                                 \
+        PEER("redis", message_rate, __VA_ARGS__, .batch = BATCH_MAX)
 
 const struct bench_case small_case = {
     .name = "64b",
@@ -20,9 +20,9 @@ const struct bench_case small_case = {
     .unit = "messages/s",
     .targets = {{AT_LEAST, 5, .against = {"boost", "zeromq", "iceoryx"}},
                 {AT_LEAST, 5, .against = {"textbook"}}},
-    .contenders = {PEER("shmq", stream_rate, SMALL), PEER("iceoryx", stream_rate, SMALL),
-                   STREAM_PEERS(SMALL), PEER("mq", stream_rate, SMALL),
-                   PEER("bare", stream_rate, SMALL)},
+    .contenders = {PEER("shmq", message_rate, SMALL), PEER("iceoryx", message_rate, SMALL),
+                   COMMON_PEERS(SMALL), PEER("mq", message_rate, SMALL),
+                   PEER("bare", message_rate, SMALL)},
 };
 
 /* The three peers of the target have no call for a batch. */
@@ -31,10 +31,10 @@ const struct bench_case batch_case = {
     .title = "64 B, 1 to 1, batches of 64",
     .unit = "messages/s",
     .targets = {{AT_LEAST, 15, .against = {"boost", "zeromq", "iceoryx"}}},
-    .contenders = {PEER("shmq", stream_rate, SMALL, .batch = BATCH_MAX),
-                   PEER("iceoryx", stream_rate, SMALL), PEER("boost", stream_rate, SMALL),
-                   PEER("zeromq", stream_rate, SMALL),
-                   PEER("pipe", stream_rate, SMALL, .batch = BATCH_MAX)},
+    .contenders = {PEER("shmq", message_rate, SMALL, .batch = BATCH_MAX),
+                   PEER("iceoryx", message_rate, SMALL), PEER("boost", message_rate, SMALL),
+                   PEER("zeromq", message_rate, SMALL),
+                   PEER("pipe", message_rate, SMALL, .batch = BATCH_MAX)},
 };
 
 /* iceoryx gives each message to every subscriber, so it cannot share work out. */
@@ -45,8 +45,8 @@ const struct bench_case many_case = {
     .targets = {{AT_LEAST, 4,
                  .against = {"boost", "zeromq", "textbook", "pipe", "socket", "redis", "mq"}},
                 {AT_LEAST, 0.25, .detail = "least_share"}},
-    .contenders = {PEER("shmq", stream_rate, MANY), STREAM_PEERS(MANY),
-                   PEER("mq", stream_rate, MANY)},
+    .contenders = {PEER("shmq", message_rate, MANY), COMMON_PEERS(MANY),
+                   PEER("mq", message_rate, MANY)},
 };
 
 const struct bench_case round_trip_case = {
@@ -76,9 +76,9 @@ const struct bench_case page_case = {
     .title = "4 KiB by shmq_send",
     .unit = "messages/s",
     .targets = {{AT_LEAST, 0.7, .against = {"bare"}}},
-    .contenders = {PEER("shmq", stream_rate, PAGE), PEER("iceoryx", stream_rate, PAGE),
-                   STREAM_PEERS(PAGE), PEER("mq", stream_rate, PAGE),
-                   PEER("bare", stream_rate, PAGE)},
+    .contenders = {PEER("shmq", message_rate, PAGE), PEER("iceoryx", message_rate, PAGE),
+                   COMMON_PEERS(PAGE), PEER("mq", message_rate, PAGE),
+                   PEER("bare", message_rate, PAGE)},
 };
 
 const struct bench_case large_case = {
@@ -86,8 +86,8 @@ const struct bench_case large_case = {
     .title = "1 MiB by shmq_send",
     .unit = "messages/s",
     .targets = {{AT_LEAST, 0.9, .against = {"bare"}}},
-    .contenders = {PEER("shmq", stream_rate, LARGE), STREAM_PEERS(LARGE),
-                   PEER("bare", stream_rate, LARGE)},
+    .contenders = {PEER("shmq", message_rate, LARGE), COMMON_PEERS(LARGE),
+                   PEER("bare", message_rate, LARGE)},
 };
 
 const struct bench_case in_place_case = {
@@ -95,7 +95,7 @@ const struct bench_case in_place_case = {
     .title = "1 MiB by reserve and commit",
     .unit = "messages/s",
     .targets = {{AT_LEAST, 1, .against = {"iceoryx"}}},
-    .contenders = {PEER("shmq", stream_rate, LARGE, .in_place = true),
-                   PEER("iceoryx", stream_rate, LARGE),
-                   PEER("bare", stream_rate, LARGE, .in_place = true)},
+    .contenders = {PEER("shmq", message_rate, LARGE, .in_place = true),
+                   PEER("iceoryx", message_rate, LARGE),
+                   PEER("bare", message_rate, LARGE, .in_place = true)},
 };

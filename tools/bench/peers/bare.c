@@ -30,7 +30,7 @@ static void bare_create(struct queue *queue)
     queue->state = shared_memory(sizeof(struct ring) + queue->load.depth * queue->load.size);
 }
 
-/* In a stream, a side that follows close behind only takes lines away from the other. */
+/* Flat out, a side that follows close behind only takes lines away from the other. */
 static void back_off(void)
 {
     for (int64_t until_ns = clock_now_ns() + BACK_OFF_NS; clock_now_ns() < until_ns;)

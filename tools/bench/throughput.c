@@ -1,5 +1,5 @@
 /*
- * Stream messages from writers to readers, and measure a window in the middle of the flow.
+ * Send messages from writers to readers, and measure a window in the middle of the flow.
  * Afterwards the writers stop, and the readers must turn out to have got just what was sent.
  */
 #include "process.h"
@@ -20,18 +20,18 @@ struct worker {
     struct end end;
     _Atomic uint64_t count; /* end.count, published after end.digest */
     atomic_bool ready, stopped;
-    struct stream *stream;
+    struct flow *flow;
     pid_t pid;
 };
 
-struct stream {
+struct flow {
     const struct queue *queue;
     unsigned worker_count;
     atomic_bool go, stop;
     struct worker workers[]; /* the readers, then the writers */
 };
 
-/* The stream's totals at one moment, or their growth over the window. */
+/* The flow's totals at one moment, or their growth over the window. */
 struct reading {
     int64_t time_ns;
     uint64_t received;
@@ -40,12 +40,12 @@ struct reading {
 
 static void write_messages(struct worker *self)
 {
-    const struct stream *stream = self->stream;
-    void (*send)(struct end *) = stream->queue->transport->send;
-    int64_t interval_ns = stream->queue->load.interval_ns;
-    while (!stream->go)
+    const struct flow *flow = self->flow;
+    void (*send)(struct end *) = flow->queue->transport->send;
+    int64_t interval_ns = flow->queue->load.interval_ns;
+    while (!flow->go)
         sleep_ns(MILLISECOND_NS);
-    for (int64_t due_ns = clock_now_ns(); !stream->stop;) {
+    for (int64_t due_ns = clock_now_ns(); !flow->stop;) {
         send(&self->end);
         if (interval_ns != 0) {
             due_ns += interval_ns;
@@ -58,7 +58,7 @@ static void write_messages(struct worker *self)
 
 static void read_messages(struct worker *self)
 {
-    void (*receive)(struct end *) = self->stream->queue->transport->receive;
+    void (*receive)(struct end *) = self->flow->queue->transport->receive;
     for (;;) {
         receive(&self->end);
         atomic_store_explicit(&self->count, self->end.count, memory_order_release);
@@ -68,12 +68,12 @@ static void read_messages(struct worker *self)
 static void work(void *argument)
 {
     struct worker *self = argument;
-    const struct queue *queue = self->stream->queue;
-    unsigned place = (unsigned)(self - self->stream->workers);
+    const struct queue *queue = self->flow->queue;
+    unsigned place = (unsigned)(self - self->flow->workers);
     bool writes = place >= queue->load.readers;
     queue_open(queue, writes, writes ? place - queue->load.readers : place, &self->end);
     /* After opening, so that a transport's own threads may use either core. */
-    if (self->stream->worker_count == 2 && queue->load.interval_ns == 0)
+    if (self->flow->worker_count == 2 && queue->load.interval_ns == 0)
         process_confine(place, 1);
     self->ready = true;
     if (writes)
@@ -82,38 +82,38 @@ static void work(void *argument)
         read_messages(self);
 }
 
-static struct stream *start(const struct load *load)
+static struct flow *start(const struct load *load)
 {
     process_confine(0, 2);
-    const struct queue *queue = queue_create(load, "stream");
+    const struct queue *queue = queue_create(load, "flow");
     unsigned count = queue->load.readers + queue->load.writers;
-    struct stream *stream = shared_memory(sizeof *stream + count * sizeof *stream->workers);
-    stream->queue = queue;
-    stream->worker_count = count;
+    struct flow *flow = shared_memory(sizeof *flow + count * sizeof *flow->workers);
+    flow->queue = queue;
+    flow->worker_count = count;
     for (unsigned i = 0; i < count; i++) {
-        stream->workers[i].stream = stream;
-        stream->workers[i].pid = process_start(work, &stream->workers[i]);
+        flow->workers[i].flow = flow;
+        flow->workers[i].pid = process_start(work, &flow->workers[i]);
     }
     for (unsigned i = 0; i < count; i++)
-        while (!stream->workers[i].ready)
+        while (!flow->workers[i].ready)
             process_tick();
-    stream->go = true;
-    return stream;
+    flow->go = true;
+    return flow;
 }
 
-static uint64_t received(const struct stream *stream)
+static uint64_t received(const struct flow *flow)
 {
     uint64_t total = 0;
-    for (unsigned i = 0; i < stream->queue->load.readers; i++)
-        total += stream->workers[i].count;
+    for (unsigned i = 0; i < flow->queue->load.readers; i++)
+        total += flow->workers[i].count;
     return total;
 }
 
-static void await_received(const struct stream *stream, uint64_t wanted)
+static void await_received(const struct flow *flow, uint64_t wanted)
 {
     uint64_t before = 0;
     int64_t progress_ns = clock_now_ns();
-    for (uint64_t count; (count = received(stream)) < wanted; before = count) {
+    for (uint64_t count; (count = received(flow)) < wanted; before = count) {
         if (count != before)
             progress_ns = clock_now_ns();
         if (clock_now_ns() - progress_ns > STALL_NS)
@@ -123,45 +123,45 @@ static void await_received(const struct stream *stream, uint64_t wanted)
 }
 
 /* Flat out, go twice round the queue first, so that its pages are mapped. */
-static void warm_up(const struct stream *stream)
+static void warm_up(const struct flow *flow)
 {
-    const struct load *load = &stream->queue->load;
+    const struct load *load = &flow->queue->load;
     sleep_ns(trial.duration_ns / 8);
     if (!load->silent && load->interval_ns == 0)
-        await_received(stream, 2 * load->depth);
+        await_received(flow, 2 * load->depth);
 }
 
-static struct reading take_reading(const struct stream *stream, uint64_t *counts)
+static struct reading take_reading(const struct flow *flow, uint64_t *counts)
 {
     struct reading reading = {0};
-    unsigned readers = stream->queue->load.readers;
-    for (unsigned i = 0; i < stream->worker_count; i++)
+    unsigned readers = flow->queue->load.readers;
+    for (unsigned i = 0; i < flow->worker_count; i++)
         *(i < readers ? &reading.reader_cpu_ns : &reading.writer_cpu_ns) +=
-            process_cpu_ns(stream->workers[i].pid);
+            process_cpu_ns(flow->workers[i].pid);
     reading.time_ns = clock_now_ns();
     for (unsigned i = 0; i < readers; i++) {
-        counts[i] = stream->workers[i].count;
+        counts[i] = flow->workers[i].count;
         reading.received += counts[i];
     }
     return reading;
 }
 
-static void stop_and_audit(struct stream *stream)
+static void stop_and_audit(struct flow *flow)
 {
-    unsigned readers = stream->queue->load.readers;
-    uint64_t copies = stream->queue->load.broadcast ? readers : 1;
+    unsigned readers = flow->queue->load.readers;
+    uint64_t copies = flow->queue->load.broadcast ? readers : 1;
     uint64_t sent = 0, digest = 0;
-    stream->stop = true;
-    for (unsigned i = readers; i < stream->worker_count; i++) {
-        while (!stream->workers[i].stopped)
+    flow->stop = true;
+    for (unsigned i = readers; i < flow->worker_count; i++) {
+        while (!flow->workers[i].stopped)
             process_tick();
-        sent += copies * stream->workers[i].end.count;
-        digest += copies * stream->workers[i].end.digest;
+        sent += copies * flow->workers[i].end.count;
+        digest += copies * flow->workers[i].end.digest;
     }
-    await_received(stream, sent);
+    await_received(flow, sent);
     for (unsigned i = 0; i < readers; i++)
-        digest -= stream->workers[i].end.digest;
-    if (received(stream) != sent || digest != 0)
+        digest -= flow->workers[i].end.digest;
+    if (received(flow) != sent || digest != 0)
         trial_fail("the messages that came are not those that were sent");
 }
 
@@ -177,20 +177,20 @@ static double least_share(const uint64_t *before, const uint64_t *after, unsigne
 
 static struct reading measure(const struct load *wanted)
 {
-    struct stream *stream = start(wanted);
-    const struct load *load = &stream->queue->load;
+    struct flow *flow = start(wanted);
+    const struct load *load = &flow->queue->load;
     bool flat_out = !load->silent && load->interval_ns == 0;
     uint64_t *before = private_memory(2 * sizeof *before * load->readers);
     uint64_t *after = before + load->readers;
 
-    warm_up(stream);
-    struct reading first = take_reading(stream, before);
+    warm_up(flow);
+    struct reading first = take_reading(flow, before);
     sleep_ns(trial.duration_ns * (flat_out ? 1 : SLOW_WINDOWS));
     if (!load->silent)
-        await_received(stream, first.received + 1);
-    struct reading last = take_reading(stream, after);
+        await_received(flow, first.received + 1);
+    struct reading last = take_reading(flow, after);
     process_tick();
-    stop_and_audit(stream);
+    stop_and_audit(flow);
 
     struct reading window = {last.time_ns - first.time_ns, last.received - first.received,
                              last.reader_cpu_ns - first.reader_cpu_ns,
@@ -202,25 +202,25 @@ static struct reading measure(const struct load *wanted)
     return window;
 }
 
-double stream_rate(const void *load)
+double message_rate(const void *load)
 {
-    return SECOND_NS / stream_cost_ns(load);
+    return SECOND_NS / message_cost_ns(load);
 }
 
-double stream_cost_ns(const void *load)
+double message_cost_ns(const void *load)
 {
     struct reading window = measure(load);
     return (double)window.time_ns / (double)window.received;
 }
 
-double stream_reader_cpu_us(const void *load)
+double reader_cpu_us(const void *load)
 {
     struct reading window = measure(load);
     trial_detail("writer_cpu_us", (double)window.writer_cpu_ns / 1e3 / (double)window.received);
     return (double)window.reader_cpu_ns / 1e3 / (double)window.received;
 }
 
-double stream_reader_percent(const void *load)
+double reader_cpu_percent(const void *load)
 {
     struct reading window = measure(load);
     unsigned readers = MAX(((const struct load *)load)->readers, 1);
