@@ -55,12 +55,19 @@ def files_of(trial):
     return glob.glob(f"/dev/shm/*{trial}*") + glob.glob(f"/tmp/{trial}*")
 
 
+def mappings(session):
+    text = ""
+    for pid in session_members(session):
+        with contextlib.suppress(OSError):
+            text += Path(f"/proc/{pid}/maps").read_text()
+    return text
+
+
 def is_mapped(session, path):
     """A channel's mapping may not show its name, so this goes by the inode."""
     try:
         inode = f" {os.stat(path).st_ino} "
-        return any(inode in line and "/dev/shm/" in line for pid in session_members(session)
-                   for line in Path(f"/proc/{pid}/maps").read_text().splitlines())
+        return any(inode in line and "/dev/shm/" in line for line in mappings(session).splitlines())
     except OSError:
         return False
 
@@ -111,6 +118,31 @@ def test_a_target_is_not_met_against_only_some_of_its_peers(bench):
     target = case["targets"][0]
     assert target["baseline"] == max(case["contenders"][1:], key=lambda c: c["median"])["name"]
     assert target["verdict"] in ("missed", "undecided")
+
+
+def test_a_baseline_is_another_library_and_has_a_target(bench, spawn, wait_for, tmp_path):
+    other = shutil.copy(Path(os.environ["SHMQ_BIN"], "../lib/libshmq.so"), tmp_path)
+    options = "--baseline", other, "--peers", "baseline"
+    rate, time, lines = bench("64b", "round-trip", "lines", *options, *QUICK)["cases"]
+    assert list(by_name(lines["contenders"])) == ["shmq"]
+    if "ASan" in rate["contenders"][1].get("reason", ""):
+        pytest.skip(rate["contenders"][1]["reason"])
+    for case, goal in (rate, ("at least", 0.95)), (time, ("at most", 1.05)):
+        ours, theirs = case["contenders"]
+        target = case["targets"][-1]
+        assert (target["comparison"], target["bound"]) == goal
+        assert target["value"] == pytest.approx(ours["median"] / theirs["median"], rel=1e-4)
+
+    child = spawn("shmq-bench", "64b", *options, "-r", "1000", "-d", "50ms")
+    wait_for(lambda: other in mappings(child.pid))
+    os.killpg(child.pid, signal.SIGTERM)
+    child.wait(60)
+
+
+def test_a_baseline_that_is_no_library_is_not_measured(bench):
+    case, = bench("64b", "--baseline", __file__, "-p", "baseline", *QUICK, code=None)["cases"]
+    assert re.search("invalid ELF header|ASan", case["contenders"][1]["reason"])
+    assert case["targets"][-1]["verdict"] == "undecided"
 
 
 def test_depth_is_the_same_for_all(bench):
@@ -173,6 +205,7 @@ def test_it_calls_the_shared_library(run):
 @pytest.mark.parametrize("arguments, cause", [
     (["nothing"], b'no case "nothing"'),
     (["--peers", "pipe,pip"], b'no peer "pip"'),
+    (["--baseline", "nothing.so"], b'baseline "nothing.so": No such file'),
     (["--rounds", "0"], b"--rounds"),
     (["--duration", "soon"], b"--duration"),
 ])

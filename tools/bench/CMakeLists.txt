@@ -1,5 +1,6 @@
 # shmq-bench, and a module for each peer whose headers are installed.
 add_executable(shmq-bench
+  library.c
   machine.c
   main.c
   payload.c

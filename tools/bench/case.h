@@ -39,6 +39,9 @@ struct bench_case {
     const char *name;
     const char *title;
     const char *unit;
+    /* The first contender calls libshmq only through library.h, so --baseline can be set beside it.
+     * The first target's comparison says which way is better. */
+    bool takes_baseline;
     struct target targets[TARGETS_MAX];
     struct contender contenders[CONTENDERS_MAX];
 };

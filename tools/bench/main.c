@@ -4,10 +4,12 @@
 #include "process.h"
 #include "results.h"
 
+#include <errno.h>
 #include <shmq/shmq.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static struct plan plan = {.rounds = 5, .duration_ns = 150 * MILLISECOND_NS};
 static bool as_json, only_list;
@@ -15,6 +17,9 @@ static bool as_json, only_list;
 static const struct verb_option options[] = {
     {"peers", "NAME,...", "run only these beside each case's first contender", set_text,
      &plan.peers, .letter = 'p'},
+    {"baseline", "FILE",
+     "also run the channel's cases on this other build of libshmq.so, as the peer \"baseline\"",
+     set_text, .target = &plan.baseline},
     {"rounds", "N", "measure each contender N times (5)", set_number, &plan.rounds, .letter = 'r',
      .min = 1, .max = 1000},
     {"duration", "TIME", "of each measurement (150ms)", set_time, &plan.duration_ns, .letter = 'd',
@@ -47,17 +52,25 @@ static bool any_case(bool (*matches)(const struct bench_case *, const char *), c
     return false;
 }
 
+static bool is_peer(const char *name)
+{
+    return any_case(has_contender, name) ||
+           (plan.baseline != NULL && strcmp(name, BASELINE_NAME) == 0);
+}
+
 static int check_names(const struct operands *operands)
 {
     for (int i = 0; i < operands->count; i++)
         if (!any_case(has_name, operands->values[i]))
             return usage_error("there is no case \"%s\": --list shows them", operands->values[i]);
+    if (plan.baseline != NULL && access(plan.baseline, R_OK) != 0)
+        return usage_error("cannot read the baseline \"%s\": %s", plan.baseline, strerror(errno));
     if (plan.peers == NULL)
         return 0;
     int code = 0;
     char *names = must(strdup(plan.peers));
     for (char *rest = names, *name; code == 0 && (name = strsep(&rest, ",")) != NULL;)
-        if (!any_case(has_contender, name))
+        if (!is_peer(name))
             code = usage_error("there is no peer \"%s\": --list shows them", name);
     free(names);
     return code;

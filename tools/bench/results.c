@@ -7,9 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define BASELINE_MARGIN 0.05 /* how much worse than the baseline still meets the target */
+
 /* A contender's rounds so far. They stop at the first that gives no measurement. */
 struct entry {
-    const struct contender *contender;
+    struct contender contender;
+    const char *library_path;
     struct outcome last;
     json_t *samples;
     json_t *details; /* the samples of each, by its name */
@@ -28,7 +31,7 @@ static void run_round(struct entry *entry, const struct plan *plan)
 {
     if (entry->last.state == OUTCOME_SKIPPED || entry->last.state == OUTCOME_FAILED)
         return;
-    entry->last = trial_run(entry->contender, plan->duration_ns, plan->depth);
+    entry->last = trial_run(&entry->contender, entry->library_path, plan->duration_ns, plan->depth);
     if (entry->last.state != OUTCOME_MEASURED)
         return;
     json_array_append_new(entry->samples, json_real(entry->last.value));
@@ -63,7 +66,7 @@ static json_t *summarize(json_t *samples)
 
 static json_t *describe_entry(const struct entry *entry)
 {
-    const char *name = entry->contender->name;
+    const char *name = entry->contender.name;
     if (entry->last.state != OUTCOME_MEASURED) {
         char *reason = escaped(entry->last.reason, strlen(entry->last.reason));
         json_t *absent = json_pack("{ss ss ss}", "name", name, "status",
@@ -150,14 +153,30 @@ static json_t *judge(json_t *contenders, const struct target *target)
                           value, "verdict", verdict));
 }
 
+static struct entry new_entry(struct contender contender, const char *library_path)
+{
+    return (struct entry){contender, library_path, {0}, json_array(), json_object()};
+}
+
+static json_t *judge_by_baseline(json_t *contenders, enum comparison comparison)
+{
+    double bound = comparison == AT_LEAST ? 1 - BASELINE_MARGIN : 1 + BASELINE_MARGIN;
+    return judge(contenders, &(struct target){comparison, bound, .against = {BASELINE_NAME}});
+}
+
 json_t *run_case(const struct bench_case *bench_case, const struct plan *plan, bool *failed)
 {
-    struct entry entries[CONTENDERS_MAX];
+    struct entry entries[CONTENDERS_MAX + 1];
     size_t count = 0;
     for (size_t i = 0; i < CONTENDERS_MAX && bench_case->contenders[i].name != NULL; i++) {
         const struct contender *contender = &bench_case->contenders[i];
         if (i == 0 || plan->peers == NULL || listed(plan->peers, contender->name))
-            entries[count++] = (struct entry){contender, {0}, json_array(), json_object()};
+            entries[count++] = new_entry(*contender, NULL);
+    }
+    bool with_baseline = plan->baseline != NULL && bench_case->takes_baseline;
+    if (with_baseline) {
+        entries[count] = new_entry(bench_case->contenders[0], plan->baseline);
+        entries[count++].contender.name = BASELINE_NAME;
     }
 
     /* Each round starts with a different contender. */
@@ -174,6 +193,9 @@ json_t *run_case(const struct bench_case *bench_case, const struct plan *plan, b
     }
     for (size_t i = 0; i < TARGETS_MAX && bench_case->targets[i].comparison != 0; i++)
         json_array_append_new(targets, judge(contenders, &bench_case->targets[i]));
+    if (with_baseline)
+        json_array_append_new(targets,
+                              judge_by_baseline(contenders, bench_case->targets[0].comparison));
     return must(json_pack("{ss ss ss so so}", "name", bench_case->name, "title", bench_case->title,
                           "unit", bench_case->unit, "contenders", contenders, "targets", targets));
 }

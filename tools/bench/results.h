@@ -11,8 +11,12 @@ struct plan {
     uint64_t rounds;
     int64_t duration_ns;
     uint64_t depth;
-    const char *peers; /* names between commas, to run beside each case's first. NULL: all */
+    const char *peers;    /* names between commas, to run beside each case's first. NULL: all */
+    const char *baseline; /* the path of another build of libshmq, or NULL */
 };
+
+/* The contender that is a case's first one again, on the plan's baseline. */
+#define BASELINE_NAME "baseline"
 
 /* Whether name is among the names between the commas of list. */
 bool listed(const char *list, const char *name);

@@ -1,6 +1,7 @@
 /* Run a measurement in a process group of its own, and leave nothing of it behind. */
 #include "trial.h"
 
+#include "library.h"
 #include "process.h"
 
 #include <bsd/string.h>
@@ -8,7 +9,6 @@
 #include <errno.h>
 #include <ftw.h>
 #include <glob.h>
-#include <shmq/shmq.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -77,9 +77,9 @@ void require(bool ok, const char *action)
 void require_shmq(int code)
 {
     if (code == SHMQ_ENOSPC)
-        trial_skip("%s", shmq_last_error());
+        trial_skip("%s", library.last_error());
     if (code != SHMQ_OK)
-        trial_fail("%s", shmq_last_error());
+        trial_fail("%s", library.last_error());
 }
 
 void trial_detail(const char *name, double value)
@@ -92,7 +92,7 @@ void trial_detail(const char *name, double value)
     outcome->details[i].value = value;
 }
 
-static pid_t start(const struct contender *contender)
+static pid_t start(const struct contender *contender, const char *library_path)
 {
     fflush(NULL);
     pid_t parent = getpid();
@@ -104,6 +104,8 @@ static pid_t start(const struct contender *contender)
     }
     setpgid(0, 0);
     process_follow(parent);
+    if (library_path != NULL)
+        library_replace(library_path);
     verdict->outcome.value = contender->measure(contender->argument);
     conclude(OUTCOME_MEASURED);
     _exit(0);
@@ -189,7 +191,8 @@ static sigset_t block_signals(void)
     return signals;
 }
 
-struct outcome trial_run(const struct contender *contender, int64_t duration_ns, size_t depth)
+struct outcome trial_run(const struct contender *contender, const char *library_path,
+                         int64_t duration_ns, size_t depth)
 {
     sigset_t signals = block_signals();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -202,7 +205,7 @@ struct outcome trial_run(const struct contender *contender, int64_t duration_ns,
     trial = (struct trial){duration_ns, depth, folder + strlen(FOLDER_PARENT), folder};
 
     int interruption = 0;
-    pid_t pid = start(contender);
+    pid_t pid = start(contender, library_path);
     if (pid < 0) {
         conclude(OUTCOME_FAILED);
         snprintf(verdict->outcome.reason, sizeof verdict->outcome.reason, "cannot fork: %s",

@@ -60,7 +60,11 @@ struct outcome {
     } details[DETAILS_MAX];
 };
 
-/* Run one trial and clean up after it. If signal N interrupts it, exit with 128 + N. */
-struct outcome trial_run(const struct contender *contender, int64_t duration_ns, size_t depth);
+/*
+ * Run one trial and clean up after it. If signal N interrupts it, exit with 128 + N.
+ * library_path is another build of libshmq for it to use, or NULL.
+ */
+struct outcome trial_run(const struct contender *contender, const char *library_path,
+                         int64_t duration_ns, size_t depth);
 
 #endif

@@ -1,10 +1,10 @@
 /* The cases for select and for topics, with the two transports that they need. */
 #include "case.h"
+#include "library.h"
 #include "process.h"
 #include "traffic.h"
 #include "trial.h"
 
-#include <shmq/topic.h>
 #include <stdlib.h>
 
 enum {
@@ -21,15 +21,15 @@ static void create_members(const struct queue *queue, unsigned count)
     shmq_config config = SHMQ_CONFIG_INIT;
     config.capacity = queue->load.depth;
     for (unsigned i = 0; i < count; i++)
-        require_shmq(shmq_create(member_name(queue, i), &config));
+        require_shmq(library.create(member_name(queue, i), &config));
 }
 
 static void check_and_ack(struct end *end, shmq_reader *reader, int64_t timeout_ns)
 {
     shmq_msg msg;
-    require_shmq(shmq_recv(reader, &msg, timeout_ns));
+    require_shmq(library.recv(reader, &msg, timeout_ns));
     payload_check(end, msg.data, msg.size);
-    require_shmq(shmq_ack(reader, &msg));
+    require_shmq(library.ack(reader, &msg));
 }
 
 /* ---- Each message takes one of 8 channels, and the reader selects among them ---- */
@@ -44,8 +44,8 @@ static void select_open(struct end *end)
     shmq_case *cases = end->handle = private_memory(SELECTED * sizeof *cases);
     for (unsigned i = 0; i < SELECTED; i++) {
         const char *name = member_name(end->queue, i);
-        require_shmq(end->writes ? shmq_writer_open(name, NULL, &cases[i].writer)
-                                 : shmq_reader_open(name, NULL, &cases[i].reader));
+        require_shmq(end->writes ? library.writer_open(name, NULL, &cases[i].writer)
+                                 : library.reader_open(name, NULL, &cases[i].reader));
     }
 }
 
@@ -59,14 +59,14 @@ static const shmq_case *case_for(const struct end *end, uint64_t message)
 static void select_send(struct end *end)
 {
     shmq_writer *writer = case_for(end, end->count)->writer;
-    require_shmq(shmq_send(writer, end->buffer, payload_fill(end, end->buffer), SHMQ_FOREVER));
+    require_shmq(library.send(writer, end->buffer, payload_fill(end, end->buffer), SHMQ_FOREVER));
 }
 
 static void select_receive(struct end *end)
 {
     const shmq_case *cases = end->handle;
     size_t ready;
-    require_shmq(shmq_select(cases, SELECTED, &ready, NULL, SHMQ_FOREVER));
+    require_shmq(library.select(cases, SELECTED, &ready, NULL, SHMQ_FOREVER));
     check_and_ack(end, cases[ready].reader, SHMQ_NOWAIT);
 }
 
@@ -86,11 +86,11 @@ static void topic_create(struct queue *queue)
 {
     shmq_topic *topic;
     create_members(queue, queue->load.readers);
-    require_shmq(shmq_topic_create(queue->name, NULL));
-    require_shmq(shmq_topic_open(queue->name, NULL, &topic));
+    require_shmq(library.topic_create(queue->name, NULL));
+    require_shmq(library.topic_open(queue->name, NULL, &topic));
     for (unsigned i = 0; i < queue->load.readers; i++)
-        require_shmq(shmq_subscribe(topic, member_name(queue, i), NULL));
-    shmq_topic_close(topic);
+        require_shmq(library.subscribe(topic, member_name(queue, i), NULL));
+    library.topic_close(topic);
 }
 
 static void topic_open(struct end *end)
@@ -98,15 +98,15 @@ static void topic_open(struct end *end)
     shmq_topic *topic = NULL;
     shmq_reader *reader = NULL;
     require_shmq(end->writes
-                     ? shmq_topic_open(end->queue->name, NULL, &topic)
-                     : shmq_reader_open(member_name(end->queue, end->index), NULL, &reader));
+                     ? library.topic_open(end->queue->name, NULL, &topic)
+                     : library.reader_open(member_name(end->queue, end->index), NULL, &reader));
     end->handle = end->writes ? (void *)topic : (void *)reader;
 }
 
 static void topic_send(struct end *end)
 {
     size_t size = payload_fill(end, end->buffer);
-    require_shmq(shmq_publish(end->handle, end->buffer, size, NULL, SHMQ_FOREVER));
+    require_shmq(library.publish(end->handle, end->buffer, size, NULL, SHMQ_FOREVER));
 }
 
 static void topic_receive(struct end *end)
@@ -170,6 +170,7 @@ const struct bench_case select_case = {
     .name = "select",
     .title = "64 B round trip, each side selecting over 8 channels, p50",
     .unit = "ns",
+    .takes_baseline = true,
     .targets = {{AT_MOST, 2, .against = {"shmq"}}},
     .contenders = {PEER("select", round_trip_ns, .size = 64),
                    PEER("shmq", round_trip_ns, .size = 64),
@@ -180,6 +181,7 @@ const struct bench_case select_asleep_case = {
     .name = "select-asleep",
     .title = "64 B to a reader asleep in a select over 8 channels, p50",
     .unit = "ns",
+    .takes_baseline = true,
     .targets = {{AT_MOST, 2, .against = {"shmq"}}},
     .contenders = {PEER("select", wake_ns, .size = 64), PEER("shmq", wake_ns, .size = 64)},
 };
@@ -190,6 +192,7 @@ const struct bench_case publish_case = {
     .name = "publish",
     .title = "64 B to each of 4 subscribers on 2 cores, with no loss",
     .unit = "deliveries/s",
+    .takes_baseline = true,
     .targets = {{AT_LEAST, 2, .against = {"zeromq"}}},
     .contenders = {PEER("topic", message_rate, FAN_OUT), PEER("zeromq", message_rate, FAN_OUT)},
 };

@@ -1,8 +1,7 @@
 /* shmq as a user gets it: the shared library, default settings and an ack for every message. */
+#include "library.h"
 #include "transport.h"
 #include "trial.h"
-
-#include <shmq/shmq.h>
 
 static void channel_create(struct queue *queue)
 {
@@ -10,24 +9,24 @@ static void channel_create(struct queue *queue)
     /* With large messages it is the default memory that sets the depth. */
     if (trial.depth != 0 || queue->load.depth > config.capacity)
         config.capacity = queue->load.depth;
-    require_shmq(shmq_create(queue->name, &config));
+    require_shmq(library.create(queue->name, &config));
 }
 
 static void channel_open(struct end *end)
 {
     shmq_writer *writer = NULL;
     shmq_reader *reader = NULL;
-    require_shmq(end->writes ? shmq_writer_open(end->queue->name, NULL, &writer)
-                             : shmq_reader_open(end->queue->name, NULL, &reader));
+    require_shmq(end->writes ? library.writer_open(end->queue->name, NULL, &writer)
+                             : library.reader_open(end->queue->name, NULL, &reader));
     end->handle = end->writes ? (void *)writer : (void *)reader;
 }
 
 static int send_in_place(struct end *end)
 {
     shmq_buffer buffer;
-    require_shmq(shmq_reserve(end->handle, end->queue->load.size, &buffer, SHMQ_FOREVER));
+    require_shmq(library.reserve(end->handle, end->queue->load.size, &buffer, SHMQ_FOREVER));
     buffer.size = payload_fill(end, buffer.data);
-    return shmq_commit(end->handle, &buffer, SHMQ_FOREVER);
+    return library.commit(end->handle, &buffer, SHMQ_FOREVER);
 }
 
 static int send_batch(struct end *end)
@@ -38,7 +37,7 @@ static int send_batch(struct end *end)
         char *data = end->buffer + i * load->size;
         items[i] = (shmq_item){.data = data, .size = payload_fill(end, data)};
     }
-    return shmq_send_batch(end->handle, items, load->batch, NULL, SHMQ_FOREVER);
+    return library.send_batch(end->handle, items, load->batch, NULL, SHMQ_FOREVER);
 }
 
 static void channel_send(struct end *end)
@@ -49,17 +48,18 @@ static void channel_send(struct end *end)
         require_shmq(send_batch(end));
     else
         require_shmq(
-            shmq_send(end->handle, end->buffer, payload_fill(end, end->buffer), SHMQ_FOREVER));
+            library.send(end->handle, end->buffer, payload_fill(end, end->buffer), SHMQ_FOREVER));
 }
 
 static void receive_batch(struct end *end)
 {
     shmq_msg msgs[BATCH_MAX];
     size_t count;
-    require_shmq(shmq_recv_batch(end->handle, msgs, end->queue->load.batch, &count, SHMQ_FOREVER));
+    require_shmq(
+        library.recv_batch(end->handle, msgs, end->queue->load.batch, &count, SHMQ_FOREVER));
     for (size_t i = 0; i < count; i++)
         payload_check(end, msgs[i].data, msgs[i].size);
-    require_shmq(shmq_ack_batch(end->handle, msgs, count));
+    require_shmq(library.ack_batch(end->handle, msgs, count));
 }
 
 static void channel_receive(struct end *end)
@@ -69,9 +69,9 @@ static void channel_receive(struct end *end)
         return;
     }
     shmq_msg msg;
-    require_shmq(shmq_recv(end->handle, &msg, SHMQ_FOREVER));
+    require_shmq(library.recv(end->handle, &msg, SHMQ_FOREVER));
     payload_check(end, msg.data, msg.size);
-    require_shmq(shmq_ack(end->handle, &msg));
+    require_shmq(library.ack(end->handle, &msg));
 }
 
 const struct transport channel_transport = {channel_create, channel_open, channel_send,
