@@ -43,6 +43,11 @@ def by_name(items):
     return {item["name"]: item for item in items}
 
 
+def judged(contender, target):
+    """The median that the target looked at."""
+    return contender.get(target["placement"], contender)["median"]
+
+
 def session_members(session):
     members = []
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
@@ -108,9 +113,34 @@ def test_medians_and_verdicts_follow_from_the_samples(bench):
 
     without_peers, textbook = case["targets"]
     assert (without_peers["verdict"], without_peers["value"]) == ("undecided", None)
-    ratio = contenders["shmq"]["median"] / contenders["textbook"]["median"]
+    ratio = judged(contenders["shmq"], textbook) / judged(contenders["textbook"], textbook)
     assert textbook["value"] == pytest.approx(ratio, rel=1e-4)
     assert textbook["verdict"] == ("met" if textbook["value"] >= 5 else "missed")
+
+
+def test_a_ratio_compares_samples_from_one_placement_of_the_cores(bench):
+    case, = bench("round-trip", "--peers", "bare", "-r", "9", "-d", "2ms")["cases"]
+    for contender in case["contenders"]:
+        placed = list(zip(contender["samples"], contender["placements"], strict=True))
+        assert set(contender["placements"]) <= {"near", "far", "unknown"}
+        for placement in "near", "far":
+            samples = [sample for sample, where in placed if where == placement]
+            assert contender.get(placement, {}).get("samples", []) == samples
+
+    target, = case["targets"]
+    fewest = {placement: min(c["placements"].count(placement) for c in case["contenders"])
+              for placement in ("near", "far")}
+    best = max(fewest, key=fewest.get)
+    assert target["placement"] == (best if fewest[best] >= 3 else None)
+    ours, bare = (judged(contender, target) for contender in case["contenders"])
+    assert target["value"] == pytest.approx(ours / bare, rel=1e-4)
+
+
+def test_on_one_core_the_placement_is_unknown(run):
+    core = str(min(os.sched_getaffinity(0)))
+    output = run("taskset", "-c", core, "shmq-bench", "64b", "-p", "pipe", "--json", *QUICK).stdout
+    for contender in json.loads(output)["cases"][0]["contenders"]:
+        assert contender["placements"] == ["unknown"]
 
 
 def test_a_target_is_not_met_against_only_some_of_its_peers(bench):

@@ -4,6 +4,7 @@ add_executable(shmq-bench
   machine.c
   main.c
   payload.c
+  placement.c
   process.c
   results.c
   round_trip.c
@@ -65,6 +66,23 @@ find_library(ICEORYX_LIBRARY iceoryx_binding_c)
 if(ICEORYX_HEADERS AND ICEORYX_LIBRARY)
   shmq_add_bench_module(iceoryx peers/iceoryx.c ${ICEORYX_LIBRARY})
   target_include_directories(bench_iceoryx SYSTEM PRIVATE ${ICEORYX_HEADERS})
+endif()
+
+# No distribution packages these two. Name the prefix that they are in with CMAKE_PREFIX_PATH.
+find_path(AERON_HEADERS aeronc.h PATH_SUFFIXES aeron)
+find_library(AERON_LIBRARY aeron)
+find_program(AERON_DRIVER aeronmd)
+if(AERON_HEADERS AND AERON_LIBRARY AND AERON_DRIVER)
+  shmq_add_bench_module(aeron peers/aeron.c ${AERON_LIBRARY})
+  target_include_directories(bench_aeron SYSTEM PRIVATE ${AERON_HEADERS})
+  target_compile_definitions(bench_aeron PRIVATE AERON_DRIVER="${AERON_DRIVER}")
+endif()
+
+find_path(ICEORYX2_HEADERS iox2/iceoryx2.h PATH_SUFFIXES iceoryx2/v0.9.3)
+find_library(ICEORYX2_LIBRARY iceoryx2_ffi_c)
+if(ICEORYX2_HEADERS AND ICEORYX2_LIBRARY)
+  shmq_add_bench_module(iceoryx2 peers/iceoryx2.c ${ICEORYX2_LIBRARY})
+  target_include_directories(bench_iceoryx2 SYSTEM PRIVATE ${ICEORYX2_HEADERS})
 endif()
 
 pkg_check_modules(BENCH_HIREDIS QUIET IMPORTED_TARGET hiredis)

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 enum {
-    CONTENDERS_MAX = 12,
+    CONTENDERS_MAX = 13,
     TARGETS_MAX = 2
 };
 

@@ -149,7 +149,8 @@ int main(int argc, char **argv)
             "Measure shmq beside its peers on this machine, in interleaved rounds, and set each "
             "ratio against its target. With no CASE, run them all: that takes under two minutes.\n"
             "Every byte is checked. A lost or damaged message gives exit code 1; a missed target "
-            "does not. Boost, ZeroMQ, iceoryx and Redis are measured only from a build tree that "
+            "does not. Peers that need a library of their own are measured only from a build tree "
+            "that "
             "was made with their headers installed.",
         .example = "shmq-bench\n"
                    "shmq-bench 64b round-trip --peers textbook,bare --rounds 3",

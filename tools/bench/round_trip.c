@@ -72,6 +72,7 @@ static void serve(void *argument)
     struct end out, back;
     join(rally, true, &out, &back);
     play(rally, &out, &back, 0, false); /* the first answer shows that both are connected */
+    trial_note_placement();
     play(rally, &out, &back, trial.duration_ns / 8, false);
     play(rally, &out, &back, trial.duration_ns, true);
     rally->over = true;

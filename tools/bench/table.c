@@ -38,13 +38,22 @@ void print_heading(json_t *report)
     printf("shmq %s on %s, %d core%s, Linux %s\n", text_at(report, "version"),
            cpu != NULL ? cpu : text_at(machine, "architecture"), (int)cores, plural(cores),
            text_at(machine, "kernel"));
-    printf("Median (least to most) of %d round%s of %g s\n", (int)rounds, plural(rounds),
-           number_at(report, "duration_seconds"));
+    printf("Median (least to most) of %d round%s of %g s, then in each placement of the cores "
+           "[rounds]\n",
+           (int)rounds, plural(rounds), number_at(report, "duration_seconds"));
+}
+
+static void print_placement(json_t *contender, const char *placement)
+{
+    json_t *summary = json_object_get(contender, placement);
+    if (summary != NULL)
+        printf("  %s %s [%zu]", placement, figure_text(summary, "median").text,
+               json_array_size(json_object_get(summary, "samples")));
 }
 
 static void print_contender(json_t *contender)
 {
-    printf("  %-14s", text_at(contender, "name"));
+    printf("  %-16s", text_at(contender, "name"));
     if (text_at(contender, "reason") != NULL) {
         printf("%s: %s\n", text_at(contender, "status"), text_at(contender, "reason"));
         return;
@@ -53,8 +62,9 @@ static void print_contender(json_t *contender)
     snprintf(range, sizeof range, "(%s to %s)", figure_text(contender, "min").text,
              figure_text(contender, "max").text);
     json_t *details = json_object_get(contender, "details"), *summary;
-    printf("%8s  %-*s", figure_text(contender, "median").text,
-           json_object_size(details) > 0 ? 20 : 0, range);
+    printf("%8s  %-20s", figure_text(contender, "median").text, range);
+    print_placement(contender, "near");
+    print_placement(contender, "far");
     const char *name;
     json_object_foreach(details, name, summary)
     {
@@ -77,6 +87,8 @@ static void print_target(json_t *target)
            peers > 1 ? " the best of" : "");
     for (size_t i = 0; i < peers; i++)
         printf("%s %s", i > 0 ? "," : "", json_string_value(json_array_get(against, i)));
+    if (text_at(target, "placement") != NULL)
+        printf(" (cores %s)", text_at(target, "placement"));
     putchar('\n');
 }
 

@@ -97,6 +97,7 @@ static struct flow *start(const struct load *load)
     for (unsigned i = 0; i < count; i++)
         while (!flow->workers[i].ready)
             process_tick();
+    trial_note_placement();
     flow->go = true;
     return flow;
 }

@@ -16,6 +16,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,6 +35,7 @@ struct verdict {
 
 struct trial trial;
 static struct verdict *verdict;
+static cpu_set_t cores; /* those that the trial began with */
 
 static bool conclude(enum outcome_state state)
 {
@@ -82,6 +84,13 @@ void require_shmq(int code)
         trial_fail("%s", library.last_error());
 }
 
+void require_shared_room(const char *peer, size_t megabytes)
+{
+    struct statvfs shm;
+    if (statvfs("/dev/shm", &shm) == 0 && shm.f_bavail * shm.f_bsize < megabytes << 20)
+        trial_skip("%s needs %zu MiB free in /dev/shm", peer, megabytes);
+}
+
 void trial_detail(const char *name, double value)
 {
     struct outcome *outcome = &verdict->outcome;
@@ -90,6 +99,20 @@ void trial_detail(const char *name, double value)
     size_t i = outcome->detail_count++;
     strlcpy(outcome->details[i].name, name, sizeof outcome->details[i].name);
     outcome->details[i].value = value;
+}
+
+void trial_note_placement(void)
+{
+    verdict->outcome.placement = placement_probe(&cores);
+}
+
+static void measure(const struct contender *contender)
+{
+    require(sched_getaffinity(0, sizeof cores, &cores) == 0, "list the cores");
+    trial_note_placement();
+    verdict->outcome.value = contender->measure(contender->argument);
+    if (placement_probe(&cores) != verdict->outcome.placement)
+        verdict->outcome.placement = PLACEMENT_UNKNOWN;
 }
 
 static pid_t start(const struct contender *contender, const char *library_path)
@@ -106,7 +129,7 @@ static pid_t start(const struct contender *contender, const char *library_path)
     process_follow(parent);
     if (library_path != NULL)
         library_replace(library_path);
-    verdict->outcome.value = contender->measure(contender->argument);
+    measure(contender);
     conclude(OUTCOME_MEASURED);
     _exit(0);
 }

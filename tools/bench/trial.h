@@ -6,6 +6,7 @@
 #define BENCH_TRIAL_H
 
 #include "case.h"
+#include "placement.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -24,6 +25,12 @@ extern struct trial trial;
 /* Report a further figure. The name says its unit, as in "p99_ns". */
 void trial_detail(const char *name, double value);
 
+/*
+ * The cores' placement is probed before and after every trial. One that is slow to set up calls
+ * this when it is ready, to take the first probe again.
+ */
+void trial_note_placement(void);
+
 /* End the trial because something is wrong. The benchmark goes on, and exits with 1. */
 __attribute__((noreturn, format(printf, 1, 2))) void trial_fail(const char *format, ...);
 
@@ -35,6 +42,9 @@ void require(bool ok, const char *action);
 
 /* Fail the trial with shmq_last_error(), unless code is SHMQ_OK. SHMQ_ENOSPC skips it. */
 void require_shmq(int code);
+
+/* Skip the trial unless /dev/shm has this much free for the peer. */
+void require_shared_room(const char *peer, size_t megabytes);
 
 /* ---- In the main process -------------------------------------------------------------------- */
 
@@ -53,6 +63,7 @@ struct outcome {
     enum outcome_state state;
     char reason[400]; /* for a skip or a failure */
     double value;
+    enum placement placement; /* if it was the same before and after */
     size_t detail_count;
     struct {
         char name[32];

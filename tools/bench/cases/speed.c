@@ -23,6 +23,7 @@ const struct bench_case small_case = {
                 {AT_LEAST, 5, .against = {"textbook"}}},
     .contenders = {PEER("shmq", message_rate, SMALL), PEER("iceoryx", message_rate, SMALL),
                    COMMON_PEERS(SMALL), PEER("mq", message_rate, SMALL),
+                   PEER("aeron", message_rate, SMALL), PEER("iceoryx2", message_rate, SMALL),
                    PEER("bare", message_rate, SMALL)},
 };
 
@@ -62,7 +63,8 @@ const struct bench_case round_trip_case = {
                    PEER("boost", round_trip_ns, SMALL), PEER("zeromq", round_trip_ns, SMALL),
                    PEER("textbook", round_trip_ns, SMALL), PEER("pipe", round_trip_ns, SMALL),
                    PEER("socket", round_trip_ns, SMALL), PEER("redis", round_trip_ns, SMALL),
-                   PEER("mq", round_trip_ns, SMALL), PEER("bare", round_trip_ns, SMALL)},
+                   PEER("mq", round_trip_ns, SMALL), PEER("aeron", round_trip_ns, SMALL),
+                   PEER("iceoryx2", round_trip_ns, SMALL), PEER("bare", round_trip_ns, SMALL)},
 };
 
 const struct bench_case one_core_case = {

@@ -13,7 +13,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define ROUDI_MEGABYTES 128 /* with too few, it dies of SIGBUS and leaves its files */
@@ -24,9 +23,7 @@
 /* A machine has one RouDi at most. If another is running ours exits, and we leave that one be. */
 static void start_roudi(const struct load *load)
 {
-    struct statvfs shm;
-    if (statvfs("/dev/shm", &shm) == 0 && shm.f_bavail * shm.f_bsize < ROUDI_MEGABYTES << 20)
-        trial_skip("iox-roudi needs %d MiB free in /dev/shm", ROUDI_MEGABYTES);
+    require_shared_room("iox-roudi", ROUDI_MEGABYTES);
     const char *path = format_text("%s/roudi.toml", trial.folder);
     FILE *config = fopen(path, "we");
     require(config != NULL, "write RouDi's settings");
