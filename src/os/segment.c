@@ -105,7 +105,7 @@ static int build(const struct segment_kind *kind, const struct segment_plan *pla
         return rc;
 
     memcpy(segment->header->magic, kind->magic, sizeof kind->magic);
-    segment->header->version = kind->version;
+    segment->header->version = plan->version ? plan->version : kind->version;
     segment->header->abi = ABI;
     segment->header->bytes = plan->bytes;
     segment->header->flags = plan->flags;
@@ -214,9 +214,9 @@ static int check_header(const struct segment_kind *kind, const struct path *path
     const struct segment_header *header = segment->header;
     if (memcmp(header->magic, kind->magic, sizeof kind->magic) != 0)
         return foreign(kind, path);
-    if (header->version != kind->version)
+    if (header->version < 1 || header->version > kind->version)
         return error_set(SHMQ_EVERSION,
-                         "it has format version %" PRIu32 ", and shmq %s reads version %" PRIu32,
+                         "it has format version %" PRIu32 ", and shmq %s reads 1 to %" PRIu32,
                          header->version, shmq_version(), kind->version);
     if (header->abi != ABI)
         return error_set(SHMQ_EVERSION,

@@ -11,7 +11,7 @@ struct segment_kind {
     const char *prefix; /* up to 16 characters */
     const char *noun;   /* for messages */
     char magic[8];
-    uint32_t version; /* the format that this library writes */
+    uint32_t version; /* the newest format; this library opens every one from 1 to it */
 };
 
 enum {
@@ -50,6 +50,7 @@ struct segment_plan {
     /* Fills in what follows the header, which starts as zeros, before the object has a name. */
     int (*fill)(const struct segment *segment, const void *context);
     const void *context;
+    uint32_t version; /* 0: the kind's newest */
 };
 
 enum segment_access {

@@ -43,7 +43,7 @@ static int create(const char *name, const void *config)
     if (rc == SHMQ_OK)
         rc = check_config(&c);
     struct segment_plan plan = {
-        bytes_for(&c), object_segment_flags(c.flags), c.mode, c.group, fill, &c};
+        bytes_for(&c), object_segment_flags(c.flags), c.mode, c.group, fill, &c, 0};
     return rc == SHMQ_OK ? segment_create(&topic_kind, name, &plan) : rc;
 }
 
