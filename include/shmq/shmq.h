@@ -66,7 +66,7 @@ const char *shmq_version(void);
 
 #define SHMQ_NOWAIT  ((int64_t)0)
 #define SHMQ_FOREVER ((int64_t)-1)
-#define SHMQ_MS(n)   ((int64_t)(n)*1000000)
+#define SHMQ_MS(n)   ((int64_t)((n) * (int64_t)1000000)) /* n may have a fraction */
 
 #define SHMQ_NAME_MAX    200 /* of A-Za-z0-9._- and not starting with . or - */
 #define SHMQ_ERROR_MAX   255 /* bytes kept of a completion's error */

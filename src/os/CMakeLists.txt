@@ -1,9 +1,13 @@
 target_sources(shmq_objects PRIVATE
   cancel.c
   cond.c
+  descriptor.c
   error.c
   lock.c
   options.c
   presence.c
   segment.c
-  text.c)
+  segment_create.c
+  segment_names.c
+  text.c
+  time_namespace.c)

@@ -11,7 +11,6 @@
 
 enum {
     SPINS = 8, /* each twice as long as the last: some microseconds in all */
-    HOLDER_LOOKS = 8,
 };
 
 /* A sleeper that is woken and then stopped strands the next one, so nobody sleeps for long. */
@@ -57,32 +56,26 @@ bool lock_needs_repair(const struct lock *lock, const struct segment *segment)
 
 /*
  * The kernel clears a dying holder's id. So one that stays, and names this thread or none of any
- * attached process, was never a holder's. A process that keeps attaching and detaching could be
- * away for one look and hold the lock on both sides of it, so several looks must agree.
+ * attached process, was never a holder's. A holder that detached during the look and is back has
+ * drawn a new serial, so the look counts only if nobody has.
  */
 static bool holder_is_made_up(const struct lock *lock, const struct segment *segment)
 {
+    uint64_t serials = atomic_load(&segment->header->serials);
     uint32_t word = futex_word(lock);
     pid_t thread = (pid_t)(word & FUTEX_TID_MASK);
-    if (word == 0 || (word & FUTEX_OWNER_DIED))
+    if (segment->containers || word == 0 || (word & FUTEX_OWNER_DIED))
         return false;
-    if (thread == 0 || thread == gettid())
-        return true;
-    for (int look = 0; look < HOLDER_LOOKS; look++)
-        if (presence_has_thread(segment, thread) || futex_word(lock) != word)
-            return false;
-    return true;
+    return thread == 0 || thread == gettid() ||
+           (!presence_has_thread(segment, thread) && futex_word(lock) == word &&
+            atomic_load(&segment->header->serials) == serials);
 }
 
-static int sleep_on_mutex(struct lock *lock, const struct segment *segment, int64_t until_ns)
+static int sleep_on_mutex(struct lock *lock, int64_t until_ns)
 {
-    uint64_t holder = lock_holder(lock, segment);
     struct timespec until = clock_timespec(until_ns);
     int result = pthread_mutex_clocklock(&lock->mutex, CLOCK_MONOTONIC, &until);
-    if (result != ETIMEDOUT)
-        return result;
-    return lock_holder(lock, segment) == holder && holder_is_made_up(lock, segment) ? EINVAL
-                                                                                    : EBUSY;
+    return result == ETIMEDOUT ? EBUSY : result;
 }
 
 static int sleep_on_token(struct lock *lock, const struct segment *segment, int64_t until_ns)
@@ -141,7 +134,9 @@ int lock_wait(struct lock *lock, const struct segment *segment, int tried,
     int64_t now_ns = clock_now_ns();
     int64_t end_ns = deadline_at(deadline, now_ns);
     end_ns = MAX(end_ns, now_ns + LOCK_GRACE_NS);
-    for (; now_ns < end_ns; now_ns = clock_now_ns()) {
+    /* Asking about the holder is dear among many processes, so only a long wait or its end does. */
+    int64_t doubt_ns = MIN(end_ns, now_ns + LOCK_PATIENCE_NS);
+    while (now_ns < end_ns) {
         if (shmq_cancel_fired(deadline->cancel))
             return cancel_error();
         if (deadline->stop && load_acquire(deadline->stop))
@@ -149,11 +144,18 @@ int lock_wait(struct lock *lock, const struct segment *segment, int tried,
 
         int64_t until_ns = MIN(end_ns, now_ns + SLICE_NS);
         result = segment->containers ? sleep_on_token(lock, segment, until_ns)
-                                     : sleep_on_mutex(lock, segment, until_ns);
+                                     : sleep_on_mutex(lock, until_ns);
         if (result == EBUSY)
             result = spin(lock, segment);
         if (result != EBUSY)
             return outcome(lock, segment, result);
+
+        now_ns = clock_now_ns();
+        if (now_ns >= doubt_ns) {
+            if (holder_is_made_up(lock, segment))
+                return outcome(lock, segment, EINVAL);
+            doubt_ns = MIN(end_ns, now_ns + LOCK_PATIENCE_NS);
+        }
     }
     return error_set(SHMQ_ETIMEDOUT, "another process holds one of its locks, and may be stopped");
 }

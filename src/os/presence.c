@@ -10,6 +10,7 @@
  */
 #include "os/presence.h"
 
+#include "os/descriptor.h"
 #include "os/error.h"
 #include "os/minmax.h"
 
@@ -36,28 +37,14 @@ enum {
 
 unsigned presence_fork_epoch;
 
-/* Held while a locking descriptor is open: a child that inherited it would keep us "alive". */
-static pthread_mutex_t fork_gate = PTHREAD_MUTEX_INITIALIZER;
-
-static void close_gate(void)
-{
-    pthread_mutex_lock(&fork_gate);
-}
-
-static void open_gate(void)
-{
-    pthread_mutex_unlock(&fork_gate);
-}
-
 static void enter_child(void)
 {
     presence_fork_epoch++;
-    open_gate();
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
-    pthread_atfork(close_gate, open_gate, enter_child);
+    pthread_atfork(NULL, NULL, enter_child);
 }
 
 static bool lock_byte(int fd, off_t offset)
@@ -78,13 +65,13 @@ static off_t find_locked(int fd, off_t from, off_t to)
     return range.l_type == F_UNLCK ? NONE_LOCKED : MAX(range.l_start, from);
 }
 
-static int refuse_other_namespaces(const struct segment *segment, off_t ours)
+static int refuse_other_namespaces(const struct segment *segment, int fd, off_t ours)
 {
     if (segment->containers)
         return SHMQ_OK;
-    off_t other = find_locked(segment->fd, NAMESPACES, ours);
+    off_t other = find_locked(fd, NAMESPACES, ours);
     if (other == NONE_LOCKED)
-        other = find_locked(segment->fd, ours + BAND_BYTES, INT64_MAX);
+        other = find_locked(fd, ours + BAND_BYTES, INT64_MAX);
     if (other == UNKNOWN)
         return error_from_errno("asking who has locked its file");
     if (other == NONE_LOCKED)
@@ -102,11 +89,11 @@ static int refuse_other_namespaces(const struct segment *segment, off_t ours)
 static int lock_serial(struct segment *segment, int fd)
 {
     struct stat pid_namespace;
-    if (stat("/proc/self/ns/pid", &pid_namespace) != 0)
-        return error_from_errno("examining /proc/self/ns/pid");
+    if (stat("/proc/thread-self/ns/pid", &pid_namespace) != 0)
+        return error_from_errno("examining /proc/thread-self/ns/pid");
     off_t ours = NAMESPACES + (off_t)(uint32_t)pid_namespace.st_ino * BAND_BYTES;
     off_t process = PIDS + getpid() * BAND_BYTES;
-    int rc = refuse_other_namespaces(segment, ours);
+    int rc = refuse_other_namespaces(segment, fd, ours);
     if (rc != SHMQ_OK)
         return rc;
 
@@ -121,7 +108,7 @@ static int lock_serial(struct segment *segment, int fd)
         if (tries == SERIAL_TRIES)
             return error_set(SHMQ_EBUSY, "another program holds a file lock on it");
     }
-    return refuse_other_namespaces(segment, ours);
+    return refuse_other_namespaces(segment, fd, ours);
 }
 
 /* A mapping keeps the open file, and so its locks. Unlike a descriptor, it can be kept from forks.
@@ -139,21 +126,19 @@ static int anchor(struct segment *segment, int fd)
 
 int presence_begin(struct segment *segment)
 {
-    char link[32];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", segment->fd);
+    char link[48];
+    snprintf(link, sizeof link, DESCRIPTOR_LINK, segment_descriptor_unchecked(segment));
     segment->fork_epoch = presence_fork_epoch;
 
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    close_gate();
+    /* The bracket lasts until the close: a child that inherited fd would keep us "alive". */
+    descriptors_begin();
     int fd = open(link, O_RDWR | O_CLOEXEC);
     int rc = fd < 0 ? error_from_errno("opening %s", link) : lock_serial(segment, fd);
     if (rc == SHMQ_OK)
         rc = anchor(segment, fd);
     if (fd >= 0)
         close(fd);
-    open_gate();
-    pthread_setcancelstate(cancel_state, NULL);
+    descriptors_end();
     return rc;
 }
 
@@ -164,10 +149,18 @@ void presence_end(struct segment *segment)
         munmap(segment->presence_page, 1);
 }
 
+/* In the wrong file everybody looks dead, so a death is believed only from a checked descriptor. */
 bool presence_alive(const struct segment *segment, uint64_t serial)
 {
+    off_t byte = (off_t)serial;
     return serial < (uint64_t)SERIALS &&
-           find_locked(segment->fd, (off_t)serial, (off_t)serial + 1) != NONE_LOCKED;
+           (find_locked(segment_descriptor_unchecked(segment), byte, byte + 1) >= 0 ||
+            find_locked(segment_descriptor(segment), byte, byte + 1) != NONE_LOCKED);
+}
+
+bool presence_can_probe(const struct segment *segment)
+{
+    return segment_descriptor(segment) >= 0;
 }
 
 /* Whether the thread belongs to a present process whose pid is in [from, to). */
@@ -187,14 +180,16 @@ static bool any_has_thread(int fd, off_t from, off_t to, pid_t thread)
 
 bool presence_has_thread(const struct segment *segment, pid_t thread)
 {
+    int fd = segment_descriptor(segment);
     /* It is most often a main thread, whose id is its pid. */
-    return any_has_thread(segment->fd, thread, (off_t)thread + 1, thread) ||
-           any_has_thread(segment->fd, 1, INT_MAX, thread);
+    return any_has_thread(fd, thread, (off_t)thread + 1, thread) ||
+           any_has_thread(fd, 1, INT_MAX, thread);
 }
 
 bool presence_alone(const struct segment *segment)
 {
+    int fd = segment_descriptor(segment);
     off_t ours = (off_t)segment->serial;
-    return find_locked(segment->fd, 0, ours) == NONE_LOCKED &&
-           find_locked(segment->fd, ours + 1, SERIALS) == NONE_LOCKED;
+    return find_locked(fd, 0, ours) == NONE_LOCKED &&
+           find_locked(fd, ours + 1, SERIALS) == NONE_LOCKED;
 }

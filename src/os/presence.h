@@ -23,8 +23,14 @@ extern unsigned presence_fork_epoch;
 int presence_begin(struct segment *segment);
 void presence_end(struct segment *segment);
 
-/* One system call, which a read-only mapping may make too. In doubt it says yes. */
+/* One system call if it is alive. A read-only mapping may ask too. In doubt it says yes. */
 bool presence_alive(const struct segment *segment, uint64_t serial);
+
+/*
+ * Ask before taking a turn at looking for the dead. It replaces a descriptor that the program has
+ * closed. If it cannot, all would seem alive, and the turn is better left to another process.
+ */
+bool presence_can_probe(const struct segment *segment);
 
 /* Whether this mapping's is the only presence. In doubt it says no. */
 bool presence_alone(const struct segment *segment);

@@ -10,8 +10,8 @@
 struct segment_kind {
     const char *prefix; /* up to 16 characters */
     const char *noun;   /* for messages */
-    char magic[8];
-    uint32_t version; /* the newest format; this library opens every one from 1 to it */
+    const char *magic;  /* 8 characters */
+    uint32_t version;   /* the newest format; this library opens every one from 1 to it */
 };
 
 enum {
@@ -27,7 +27,9 @@ struct segment_header {
     uint32_t flags;
     uint32_t unused;
     _Atomic uint64_t serials; /* how many presences there have been */
-    uint64_t reserved[3];
+    uint64_t reserved;
+    int64_t clock_offset_ns;    /* of the creator's time namespace */
+    int64_t clock_offset_check; /* its complement, or else the offset is unknown */
 };
 static_assert(sizeof(struct segment_header) == 64, "layout changed: raise the format version");
 
@@ -35,11 +37,14 @@ static_assert(sizeof(struct segment_header) == 64, "layout changed: raise the fo
 struct segment {
     struct segment_header *header;
     size_t bytes;
-    int fd;
     bool containers;
+    unsigned fork_epoch;
     uint64_t serial;     /* this mapping's presence (presence.h), or 0 */
     void *presence_page; /* keeps that presence's locks */
-    unsigned fork_epoch;
+    struct segment_file *file;
+    int fd;                      /* only until the call that opened it returns */
+    uint32_t owner, group, mode; /* the file's, when it was opened */
+    int64_t clock_skew_ns;       /* the creator's clock less ours; 0 with a presence */
 };
 
 struct segment_plan {
@@ -71,9 +76,27 @@ int segment_open(const struct segment_kind *kind, const char *name, enum segment
 int segment_await(const struct segment_kind *kind, struct deadline *deadline);
 
 void segment_close(struct segment *segment);
-bool segment_unlinked(const struct segment *segment);
-int segment_unlink(const struct segment_kind *kind, const char *name);
 
+/* Now, on the clock of the segment's times. An inspector's own clock may be another. */
+static inline int64_t segment_now_ns(const struct segment *segment)
+{
+    return clock_after(clock_now_ns(), segment->clock_skew_ns);
+}
+
+/*
+ * A descriptor of the segment's file, which is opened again by name if the program has closed it.
+ * It is -1 if the name or the permission has gone too.
+ */
+int segment_descriptor(const struct segment *segment);
+
+/* The same with no system call, and so perhaps closed or another file's. */
+int segment_descriptor_unchecked(const struct segment *segment);
+
+/* In doubt it says no. */
+bool segment_unlinked(const struct segment *segment);
+
+/* These two give SHMQ_EBUSY after a second if another unlinker of the same file is stopped. */
+int segment_unlink(const struct segment_kind *kind, const char *name);
 /* Unlink an open segment's name, unless the name has since passed to another. */
 int segment_unlink_own(const struct segment_kind *kind, const char *name,
                        const struct segment *segment);

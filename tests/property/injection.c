@@ -89,9 +89,9 @@ WRAP(int, pthread_create, (pthread_t *out, void *options, void *(*start)(void *)
      (out, options, start, argument), EAGAIN, EAGAIN)
 WRAP(int, scandir64, (const char *path, void *out, void *filter, void *order),
      (path, out, filter, order), ENOMEM, -1)
-WRAP(int, shm_open, (const char *name, int flags, mode_t mode), (name, flags, mode), ENFILE, -1)
-WRAP(int, shm_unlink, (const char *name), (name), EACCES, -1)
+WRAP(int, lstat64, (const char *path, struct stat *out), (path, out), ENOMEM, -1)
 WRAP(int, stat64, (const char *path, struct stat *out), (path, out), ENOMEM, -1)
+WRAP(int, unlink, (const char *path), (path), EACCES, -1)
 
 void __real_free(void *block), __wrap_free(void *block);
 /* clang-format on */
