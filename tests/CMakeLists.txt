@@ -34,6 +34,18 @@ function(shmq_add_test name)
   set_tests_properties(${folder}.${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
 endfunction()
 
+# shmq_add_storm_lengths(NAME SHORT LONG): run the program of shmq_add_test(NAME) also as the tests
+# FOLDER.short_NAME and FOLDER.long_NAME, in the first tier and the last, with these many kills.
+function(shmq_add_storm_lengths name short long)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  foreach(length short long)
+    add_test(NAME ${folder}.${length}_${name} COMMAND ${folder}_${name})
+    set_tests_properties(${folder}.${length}_${name} PROPERTIES
+      TIMEOUT 1800 ENVIRONMENT SHMQ_STORM_KILLS=${${length}})
+  endforeach()
+  set_property(GLOBAL APPEND PROPERTY SHMQ_STORMS ${folder}_${name})
+endfunction()
+
 find_program(SHMQ_PYTHON python3 HINTS /usr/bin REQUIRED)
 set(SHMQ_TEST_PATH "" CACHE PATH "A folder with programs that tests need, such as promtool")
 
@@ -62,9 +74,11 @@ endif()
 # Each folder with a CMakeLists.txt is a suite. Some need the tools.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 list(TRANSFORM suites REPLACE "/.*" "")
+list(REMOVE_ITEM suites tiers)
 if(NOT SHMQ_BUILD_TOOLS)
   list(REMOVE_ITEM suites cli docs format install)
 endif()
 foreach(suite IN LISTS suites)
   add_subdirectory(${suite})
 endforeach()
+add_subdirectory(tiers) # last, so that it sees every test

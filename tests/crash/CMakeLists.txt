@@ -1,4 +1,5 @@
 shmq_add_test(storm TIMEOUT 900 SOURCES ledger.c)
+shmq_add_storm_lengths(storm 1000 50000)
 
 # The sweeps step the code that users run, so not a sanitizer's. They set x86-64 breakpoints.
 if(SHMQ_SANITIZE OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

@@ -47,6 +47,9 @@ function(shmq_add_bench_module name source)
 endfunction()
 
 include(CheckLanguage)
+if(NOT CMAKE_CXX_COMPILER)
+  unset(CMAKE_CXX_COMPILER CACHE) # look again: one may have been installed since
+endif()
 check_language(CXX)
 find_path(BOOST_HEADERS boost/interprocess/ipc/message_queue.hpp)
 if(CMAKE_CXX_COMPILER AND BOOST_HEADERS)
