@@ -2,11 +2,14 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_library(shmq_tools_common STATIC
+  common/actions.c
   common/help.c
   common/json.c
   common/manual.c
   common/messages.c
+  common/printer.c
   common/records.c
+  common/sender.c
   common/settings.c
   common/signals.c
   common/suggest.c

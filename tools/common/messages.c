@@ -221,3 +221,8 @@ const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
 }
+
+const char *was_or_were(uint64_t count)
+{
+    return count == 1 ? "was" : "were";
+}

@@ -60,5 +60,6 @@ struct short_text time_text(int64_t ns);     /* "250ms", "4.2s", "3m05s", "2h10m
 
 /* "s", unless count is 1. */
 const char *plural(uint64_t count);
+const char *was_or_were(uint64_t count);
 
 #endif

@@ -2,6 +2,8 @@
 #include "common/settings.h"
 
 #include <grp.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +17,7 @@ static shmq_config config = SHMQ_CONFIG_INIT;
 static bool create;
 static int64_t wait_ns = SHMQ_NOWAIT;
 
-static const char *set_number32(const struct verb_option *option, const char *text)
+const char *set_number32(const struct verb_option *option, const char *text)
 {
     uint64_t value = 0;
     struct verb_option wide = *option;
@@ -158,4 +160,31 @@ int open_reader(const char *name, shmq_cancel *cancel, shmq_reader **out)
     if (refuse_idle_settings() != EXIT_SUCCESS)
         return EXIT_USAGE;
     return exit_code_for_open(shmq_reader_open(name, &options, out), name);
+}
+
+struct short_text mode_text(uint64_t mode)
+{
+    struct short_text out;
+
+    snprintf(out.text, sizeof out.text, "%04" PRIo64, mode);
+    return out;
+}
+
+struct short_text flag_text(uint64_t flag)
+{
+    return flag != 0 ? (struct short_text){"on"} : (struct short_text){"off"};
+}
+
+int compare_settings(const char *name, const struct setting *settings, size_t count)
+{
+    int status = EXIT_SUCCESS;
+
+    for (const struct setting *s = settings; s < settings + count; s++) {
+        if (!option_given(s->option) || s->has == s->wants)
+            continue;
+        report("cannot use \"%s\" as it is: its %s is %s, not %s", name, s->option,
+               s->show(s->has).text, s->show(s->wants).text);
+        status = EXIT_FAILURE;
+    }
+    return status;
 }

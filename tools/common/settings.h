@@ -4,6 +4,7 @@
 
 #include <shmq/shmq.h>
 
+#include "common/messages.h"
 #include "common/verb.h"
 
 extern const struct verb_option settings_options[]; /* --capacity, --max-size, ... */
@@ -17,15 +18,29 @@ extern const struct verb_option opening_options[];  /* --create and --wait[=TIME
     }
 
 /* Their setters, for other objects' options. */
-const char *set_mode(const struct verb_option *option, const char *text);  /* uint32_t */
-const char *set_group(const struct verb_option *option, const char *text); /* uint32_t */
-const char *set_wait(const struct verb_option *option, const char *text);  /* int64_t, ns */
+const char *set_number32(const struct verb_option *option, const char *text); /* uint32_t */
+const char *set_mode(const struct verb_option *option, const char *text);     /* uint32_t */
+const char *set_group(const struct verb_option *option, const char *text);    /* uint32_t */
+const char *set_wait(const struct verb_option *option, const char *text);     /* int64_t, ns */
 
 /* What settings_options asked for, over the defaults. */
 shmq_config settings_config(void);
 
 /* As --full spells it. */
 const char *full_mode_name(shmq_full_mode mode);
+
+/* One setting of something that exists, beside what its option asked for. */
+struct setting {
+    const char *option;
+    uint64_t has, wants;
+    struct short_text (*show)(uint64_t value);
+};
+
+struct short_text mode_text(uint64_t mode);
+struct short_text flag_text(uint64_t flag);
+
+/* Report each setting that was given and differs, and return the exit code. */
+int compare_settings(const char *name, const struct setting *settings, size_t count);
 
 /* Open a channel as OPENING_GROUPS asked. They report a failure, and return the exit code. */
 int open_writer(const char *name, shmq_cancel *cancel, shmq_writer **out);

@@ -1,5 +1,4 @@
 /* shmq-create: makes a channel, or checks that the one there has the settings asked for. */
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,14 +7,6 @@
 #include "verbs/verbs.h"
 
 static bool if_missing;
-
-static struct short_text mode_text(uint64_t mode)
-{
-    struct short_text out;
-
-    snprintf(out.text, sizeof out.text, "%04" PRIo64, mode);
-    return out;
-}
 
 static struct short_text full_text(uint64_t mode)
 {
@@ -30,24 +21,15 @@ static struct short_text lease_text(uint64_t ns)
     return ns == 0 ? (struct short_text){"none"} : time_text((int64_t)ns);
 }
 
-static struct short_text flag_text(uint64_t flag)
-{
-    return flag != 0 ? (struct short_text){"on"} : (struct short_text){"off"};
-}
-
 /* The library allocates payload memory in whole blocks. */
 static uint64_t in_blocks(uint64_t bytes)
 {
     return (bytes + 63) / 64 * 64;
 }
 
-static int compare_settings(const char *name, const shmq_config *has, const shmq_config *wants)
+static int compare_configs(const char *name, const shmq_config *has, const shmq_config *wants)
 {
-    const struct {
-        const char *option;
-        uint64_t has, wants;
-        struct short_text (*show)(uint64_t);
-    } fields[] = {
+    const struct setting fields[] = {
         {"capacity", has->capacity, wants->capacity, number_text},
         {"max-size", has->max_size, wants->max_size, number_text},
         {"memory", in_blocks(has->memory), in_blocks(wants->memory), number_text},
@@ -63,15 +45,8 @@ static int compare_settings(const char *name, const shmq_config *has, const shmq
         {"spare-slots", has->spare_slots, wants->spare_slots, number_text},
         {"max-participants", has->max_participants, wants->max_participants, number_text},
     };
-    int status = EXIT_SUCCESS;
+    int status = compare_settings(name, fields, sizeof fields / sizeof fields[0]);
 
-    for (size_t i = 0; i < sizeof fields / sizeof fields[0]; i++) {
-        if (!option_given(fields[i].option) || fields[i].has == fields[i].wants)
-            continue;
-        report("cannot use \"%s\" as it is: its %s is %s, not %s", name, fields[i].option,
-               fields[i].show(fields[i].has).text, fields[i].show(fields[i].wants).text);
-        status = EXIT_FAILURE;
-    }
     if (status != EXIT_SUCCESS)
         hint("settings are fixed at creation; \"shmq-rm %s\" makes way for a new channel", name);
     return status;
@@ -85,7 +60,7 @@ static int check_existing(const char *name, const shmq_config *wanted)
     if (rc != SHMQ_OK)
         return exit_code_for(rc, name);
 
-    int status = compare_settings(name, existing->config, wanted);
+    int status = compare_configs(name, existing->config, wanted);
     shmq_status_free(existing);
     return status;
 }

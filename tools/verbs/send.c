@@ -1,183 +1,46 @@
 /* shmq-send: sends arguments, a file or stdin's records to a channel. */
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "common/messages.h"
 #include "common/records.h"
+#include "common/sender.h"
 #include "common/settings.h"
 #include "common/signals.h"
 #include "verbs/verbs.h"
-
-enum {
-    BATCH_MAX = 256,
-    IDLE_CHECK_MS = 200
-};
 
 static const char *file;
 static bool complete;
 static int64_t timeout_ns = SHMQ_FOREVER;
 
-struct sender {
-    const char *name;
-    shmq_writer *writer;
-    uint64_t max_size;
-    uint64_t sent, dropped;
-};
-
-static void count_drop(void *context, const shmq_msg *dropped)
+static int send_batch(void *writer, shmq_item *items, size_t count, size_t *sent, int64_t wait_ns)
 {
-    (void)dropped;
-    ((struct sender *)context)->dropped++;
+    return shmq_send_batch(writer, items, count, sent, wait_ns);
 }
 
-static const char *was_or_were(uint64_t count)
+static bool is_aborted(void *writer)
 {
-    return count == 1 ? "was" : "were";
-}
-
-/* --timeout is for each message, where a batch has one for all: so only single sends wait. */
-static int send_some(shmq_writer *writer, shmq_item *items, size_t count, size_t *sent)
-{
-    if (timeout_ns == SHMQ_FOREVER)
-        return shmq_send_batch(writer, items, count, sent, SHMQ_FOREVER);
-
-    int rc = shmq_send_batch(writer, items, 1, sent, timeout_ns);
-    if (rc != SHMQ_OK || count == 1)
-        return rc;
-    rc = shmq_send_batch(writer, items + 1, count - 1, sent, SHMQ_NOWAIT);
-    ++*sent;
-    return rc == SHMQ_ETIMEDOUT ? SHMQ_OK : rc;
-}
-
-static int send_items(struct sender *sender, shmq_item *items, size_t count)
-{
-    int rc = SHMQ_OK;
-
-    for (size_t done = 0, sent = 0; done < count && rc == SHMQ_OK; done += sent) {
-        rc = send_some(sender->writer, items + done, count - done, &sent);
-        sender->sent += sent;
-    }
-    if (rc == SHMQ_OK)
-        return EXIT_SUCCESS;
-    report("%s; %" PRIu64 " %s sent before that",
-           rc == SHMQ_ECANCELED ? "stopped by a signal" : shmq_last_error(), sender->sent,
-           was_or_were(sender->sent));
-    return hint_and_exit_code(rc, sender->name);
-}
-
-/* what is "line", "argument" and so on. */
-static int refuse_oversized(const struct sender *sender, const char *what)
-{
-    report("cannot send %s %" PRIu64 " to \"%s\": it is over the max-size of %" PRIu64
-           " bytes; %" PRIu64 " %s sent before it",
-           what, sender->sent + 1, sender->name, sender->max_size, sender->sent,
-           was_or_were(sender->sent));
-    hint("a channel's largest message is set by shmq-create's --max-size");
-    return EXIT_FAILURE;
-}
-
-static int send_arguments(struct sender *sender, char **arguments)
-{
-    int status = EXIT_SUCCESS;
-
-    for (; *arguments != NULL && status == EXIT_SUCCESS; arguments++) {
-        shmq_item item = {.data = *arguments, .size = strlen(*arguments)};
-
-        status = item.size > sender->max_size ? refuse_oversized(sender, "argument")
-                                              : send_items(sender, &item, 1);
-    }
-    return status;
-}
-
-/* Read more input, but do not sit on a silent one after the channel has been aborted. */
-static int await_input(struct sender *sender, struct record_reader *input)
-{
-    struct pollfd ready = {.fd = input->fd, .events = POLLIN};
     uint64_t places;
 
-    while (stop_signal() == 0 && poll(&ready, 1, IDLE_CHECK_MS) == 0)
-        if (shmq_room(sender->writer, &places) == SHMQ_EFAILED)
-            return exit_code_for(SHMQ_EFAILED, sender->name);
-
-    int error = stop_signal() != 0 ? EINTR : record_fill_blocking(input);
-    if (stop_signal() != 0)
-        return EXIT_SIGNAL + stop_signal();
-    if (error == 0)
-        return EXIT_SUCCESS;
-    report("cannot read %s: %s; %" PRIu64 " %s sent", file != NULL ? file : "stdin",
-           strerror(error), sender->sent, was_or_were(sender->sent));
-    return EXIT_FAILURE;
+    return shmq_room(writer, &places) == SHMQ_EFAILED;
 }
 
-static int send_file(struct sender *sender, struct record_reader *input)
+static const struct sender_calls calls = {
+    send_batch, is_aborted, hint_and_exit_code,
+    "a channel's largest message is set by shmq-create's --max-size"};
+
+static void count_drop(void *count, const shmq_msg *dropped)
 {
-    while (!input->at_end && input->end <= sender->max_size) {
-        int status = await_input(sender, input);
-
-        if (status != EXIT_SUCCESS)
-            return status;
-    }
-    if (input->end <= sender->max_size)
-        return send_items(sender, &(shmq_item){.data = input->buffer, .size = input->end}, 1);
-    report("cannot send \"%s\" to \"%s\": it is over the max-size of %" PRIu64 " bytes", file,
-           sender->name, sender->max_size);
-    hint("a channel's largest message is set by shmq-create's --max-size");
-    return EXIT_FAILURE;
-}
-
-static int refuse_truncated(const struct sender *sender)
-{
-    report("cannot send record %" PRIu64 " to \"%s\": the input ends inside it; %" PRIu64
-           " %s sent before it",
-           sender->sent + 1, sender->name, sender->sent, was_or_were(sender->sent));
-    return EXIT_FAILURE;
-}
-
-/* Everything that one read brought is sent before the next, so no record waits for a later one. */
-static int send_records(struct sender *sender, struct record_reader *input)
-{
-    static shmq_item items[BATCH_MAX];
-
-    for (;;) {
-        enum record_result result = RECORD_OK;
-        struct record record;
-        size_t count = 0;
-
-        while (count < BATCH_MAX && (result = record_next(input, &record)) == RECORD_OK)
-            items[count++] = (shmq_item){.data = record.data, .size = record.size};
-
-        int status = send_items(sender, items, count);
-        if (status == EXIT_SUCCESS && result == RECORD_MORE)
-            status = await_input(sender, input);
-        if (status != EXIT_SUCCESS || result == RECORD_END)
-            return status;
-        if (result == RECORD_TOO_BIG)
-            return refuse_oversized(sender, input->format == FORMAT_LINE ? "line" : "record");
-        if (result == RECORD_TRUNCATED)
-            return refuse_truncated(sender);
-    }
-}
-
-static int send_input(struct sender *sender, int fd)
-{
-    struct record_reader input = {.fd = fd, .format = chosen_format(), .limit = sender->max_size};
-    int status = file != NULL ? send_file(sender, &input) : send_records(sender, &input);
-
-    record_reader_free(&input);
-    return status;
+    (void)dropped;
+    ++*(uint64_t *)count;
 }
 
 /* A writer that failed must not pass for one that finished: readers would take a part for all. */
-static int finish(struct sender *sender, int status)
+static int finish(const struct sender *sender, uint64_t dropped, int status)
 {
-    if (sender->dropped > 0)
-        report("\"%s\" was full, so %" PRIu64 " message%s %s dropped (%s)", sender->name,
-               sender->dropped, plural(sender->dropped), was_or_were(sender->dropped),
+    if (dropped > 0)
+        report("\"%s\" was full, so %" PRIu64 " message%s %s dropped (%s)", sender->name, dropped,
+               plural(dropped), was_or_were(dropped),
                full_mode_name(shmq_writer_config(sender->writer)->full_mode));
     if (status == EXIT_SUCCESS && complete)
         status = exit_code_for(shmq_writer_complete(sender->writer, NULL), sender->name);
@@ -190,26 +53,23 @@ static int finish(struct sender *sender, int status)
 
 static int run_send(const struct operands *operands)
 {
-    struct sender sender = {.name = operands->values[0]};
-    shmq_writer_options opening = {sizeof opening, .on_drop = count_drop, .context = &sender};
-    char **messages = operands->values + 1;
+    struct sender sender = {&calls, operands->values[0], operands->values + 1, .file = file,
+                            .timeout_ns = timeout_ns};
+    uint64_t dropped = 0;
+    shmq_writer_options opening = {sizeof opening, .on_drop = count_drop, .context = &dropped};
+    shmq_writer *writer;
+    int status = sender_open_input(&sender);
 
-    if (file != NULL && *messages != NULL)
-        return usage_error("--file and MESSAGE arguments cannot be used together");
-
-    int fd = file == NULL || strcmp(file, "-") == 0 ? STDIN_FILENO : open(file, O_RDONLY);
-    if (fd < 0) {
-        report("cannot read \"%s\": %s", file, strerror(errno));
-        return EXIT_FAILURE;
-    }
-    opening.cancel = catch_stop_signals();
-
-    int status = open_writer_with(sender.name, opening, &sender.writer);
     if (status != EXIT_SUCCESS)
         return status;
-    sender.max_size = shmq_writer_config(sender.writer)->max_size;
-    status = *messages != NULL ? send_arguments(&sender, messages) : send_input(&sender, fd);
-    return finish(&sender, status);
+    opening.cancel = catch_stop_signals();
+    status = open_writer_with(sender.name, opening, &writer);
+    if (status != EXIT_SUCCESS)
+        return status;
+    sender.writer = writer;
+    sender.max_size = shmq_writer_config(writer)->max_size;
+    status = sender_run(&sender);
+    return finish(&sender, dropped, status);
 }
 
 static const struct verb_option options[] = {

@@ -1,9 +1,9 @@
-/* shmq-topic: finds the action, checks that the options suit it, and does all but publishing. */
+/* shmq-topic: the options, and every action but publishing. */
 #include "verbs/topic/topic.h"
 
 #include <stdlib.h>
-#include <string.h>
 
+#include "common/actions.h"
 #include "common/messages.h"
 #include "common/records.h"
 #include "common/settings.h"
@@ -52,17 +52,17 @@ static shmq_topic_config topic_config(void)
                                .max_subscriptions = (uint32_t)max_subscriptions};
 }
 
-static int create_topic(const char *name)
+static int create_topic(char **name)
 {
     shmq_topic_config config = topic_config();
-    int rc = shmq_topic_create(name, &config);
+    int rc = shmq_topic_create(*name, &config);
 
     return rc == SHMQ_EEXIST && if_missing ? EXIT_SUCCESS : exit_code_for(rc, NULL);
 }
 
-static int remove_topic(const char *name)
+static int remove_topic(char **name)
 {
-    int rc = shmq_topic_remove(name, force ? SHMQ_REMOVE_FORCE : 0);
+    int rc = shmq_topic_remove(*name, force ? SHMQ_REMOVE_FORCE : 0);
     int status = rc == SHMQ_ENOENT && force ? EXIT_SUCCESS : exit_code_for(rc, NULL);
 
     if (rc == SHMQ_EBUSY || rc == SHMQ_ECORRUPT || rc == SHMQ_EVERSION)
@@ -94,65 +94,18 @@ static int complete(shmq_topic *topic, const char *name, char **nothing)
     return exit_code_for_topic(shmq_topic_complete(topic, error), name);
 }
 
-struct action {
-    const char *name;
-    int min_operands, max_operands; /* after the topic */
-    const char *options;            /* those that it takes, with a space on each side of each */
-    int (*by_name)(const char *name);
-    int (*by_handle)(shmq_topic *topic, const char *name, char **operands);
-};
-
-#define SHARING " mode group containers "
-
-static const struct action actions[] = {
-    {"create", 0, 0, " if-missing max-subscriptions" SHARING, .by_name = create_topic},
-    {"subscribe", 1, 1,
-     " create wait slow capacity max-size memory full max-deliveries lease single-reader "
-     "spare-slots max-participants" SHARING,
-     .by_handle = subscribe},
-    {"unsubscribe", 1, 1, "", .by_handle = unsubscribe},
-    {"publish", 0, ANY_NUMBER, " create wait file timeout complete json null format" SHARING,
-     .by_handle = run_publish},
-    {"complete", 0, 0, " error ", .by_handle = complete},
-    {"rm", 0, 0, " force ", .by_name = remove_topic},
-    {0},
-};
-
-static bool takes(const struct action *action, const char *option)
+static int run_with_handle(int (*act)(shmq_topic *, const char *, char **), char **operands)
 {
-    for (const char *at = action->options; (at = strstr(at, option)) != NULL; at++)
-        if (at[-1] == ' ' && at[strlen(option)] == ' ')
-            return true;
-    return false;
-}
-
-static int check_usage(const struct action *action, const struct operands *operands)
-{
-    const char *setting = first_option_given(settings_options);
-    int count = operands->count - 2;
-
-    if (count < action->min_operands)
-        return usage_error("too few arguments: expected %s TOPIC CHANNEL", action->name);
-    if (count > action->max_operands)
-        return usage_error("unexpected argument \"%s\"",
-                           operands->values[2 + action->max_operands]);
-    for (const struct option_group *group = topic_verb.groups; group->options != NULL; group++)
-        for (const struct verb_option *option = group->options; option->name != NULL; option++)
-            if (option_given(option->name) && !takes(action, option->name))
-                return usage_error("--%s is no option of %s", option->name, action->name);
-    if (setting != NULL && action->by_handle != NULL && !create)
-        return usage_error("--%s is a setting for something new, so it needs --create", setting);
-    if (count > 0 && option_given("file"))
-        return usage_error("--file and MESSAGE arguments cannot be used together");
-    return EXIT_SUCCESS;
-}
-
-static int run_with_handle(const struct action *action, const char *name, char **operands)
-{
+    const char *name = operands[0];
     shmq_topic_config config = topic_config();
     shmq_topic_options opening = {sizeof opening, .create = create ? &config : NULL,
                                   .wait_ns = wait_ns, .cancel = catch_stop_signals()};
+    const char *setting = first_option_given(settings_options);
     shmq_topic *topic;
+
+    if (setting != NULL && !create)
+        return usage_error("--%s is a setting for something new, so it needs --create", setting);
+
     int rc = shmq_topic_open(name, &opening, &topic);
     int status = exit_code_for(rc, NULL);
 
@@ -160,26 +113,52 @@ static int run_with_handle(const struct action *action, const char *name, char *
         hint("\"shmq-topic create %s\" makes it, and \"shmq-stat\" lists the topics", name);
     if (rc != SHMQ_OK)
         return status;
-    status = action->by_handle(topic, name, operands);
+    status = act(topic, name, operands + 1);
     shmq_topic_close(topic);
     return status;
 }
 
+static int subscribe_action(char **operands)
+{
+    return run_with_handle(subscribe, operands);
+}
+
+static int unsubscribe_action(char **operands)
+{
+    return run_with_handle(unsubscribe, operands);
+}
+
+static int complete_action(char **operands)
+{
+    return run_with_handle(complete, operands);
+}
+
+static int publish_action(char **operands)
+{
+    if (operands[1] != NULL && option_given("file"))
+        return usage_error("--file and MESSAGE arguments cannot be used together");
+    return run_with_handle(run_publish, operands);
+}
+
+#define SHARING " mode group containers "
+
+static const struct action actions[] = {
+    {"create", 1, 1, " if-missing max-subscriptions" SHARING, create_topic},
+    {"subscribe", 2, 2,
+     " create wait slow capacity max-size memory full max-deliveries lease single-reader "
+     "spare-slots max-participants" SHARING,
+     subscribe_action},
+    {"unsubscribe", 2, 2, "", unsubscribe_action},
+    {"publish", 1, ANY_NUMBER, " create wait file timeout complete json null format" SHARING,
+     publish_action},
+    {"complete", 1, 1, " error ", complete_action},
+    {"rm", 1, 1, " force ", remove_topic},
+    {0},
+};
+
 static int run_topic(const struct operands *operands)
 {
-    const struct action *action = actions;
-
-    while (action->name != NULL && strcmp(action->name, operands->values[0]) != 0)
-        action++;
-    if (action->name == NULL)
-        return usage_error("unknown action \"%s\"", operands->values[0]);
-    if (operands->count < 2)
-        return usage_error("too few arguments: expected %s TOPIC", action->name);
-    if (check_usage(action, operands) != EXIT_SUCCESS)
-        return EXIT_USAGE;
-    if (action->by_name != NULL)
-        return action->by_name(operands->values[1]);
-    return run_with_handle(action, operands->values[1], operands->values + 2);
+    return run_action(&topic_verb, actions, operands);
 }
 
 const struct verb topic_verb = {
