@@ -15,6 +15,8 @@ add_executable(shmq-bench
   cases/all.c
   cases/bridge.c
   cases/coordination.c
+  cases/crowds.c
+  cases/limits.c
   cases/lines.c
   cases/pipelines.c
   cases/python.c

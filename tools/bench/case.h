@@ -9,7 +9,7 @@
 
 enum {
     CONTENDERS_MAX = 13,
-    TARGETS_MAX = 2
+    TARGETS_MAX = 3
 };
 
 struct contender {

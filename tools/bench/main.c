@@ -147,7 +147,7 @@ int main(int argc, char **argv)
         .usage = "[CASE...]",
         .description =
             "Measure shmq beside its peers on this machine, in interleaved rounds, and set each "
-            "ratio against its target. With no CASE, run them all: that takes under two minutes.\n"
+            "ratio against its target. With no CASE, run them all: that takes a few minutes.\n"
             "Every byte is checked. A lost or damaged message gives exit code 1; a missed target "
             "does not. Peers that need a library of their own are measured only from a build tree "
             "that "

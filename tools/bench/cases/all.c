@@ -12,6 +12,10 @@ extern const struct bench_case select_case, select_asleep_case, publish_case;
 extern const struct bench_case herd_case, capacity_case, participants_case, mixed_case, idle_case,
     idle_participants_case;
 extern const struct bench_case redelivery_case, recovery_case, recovery_participants_case;
+extern const struct bench_case mass_death_case, lease_time_case, flush_case, stat_memory_case;
+extern const struct bench_case idle_handles_case, idle_handles_topic_case,
+    idle_handles_limiter_case, openers_case, openers_topic_case, openers_limiter_case,
+    many_workers_case;
 extern const struct bench_case push_case, pull_case, push_page_case, pull_page_case;
 
 /* clang-format off */
@@ -42,6 +46,17 @@ const struct bench_case *const all_cases[] = {
     &redelivery_case,
     &recovery_case,
     &recovery_participants_case,
+    &mass_death_case,
+    &idle_handles_case,
+    &idle_handles_topic_case,
+    &idle_handles_limiter_case,
+    &openers_case,
+    &openers_topic_case,
+    &openers_limiter_case,
+    &many_workers_case,
+    &lease_time_case,
+    &flush_case,
+    &stat_memory_case,
     &push_case,
     &pull_case,
     &push_page_case,
