@@ -14,8 +14,10 @@ add_library(shmq_tools_common STATIC
   common/signals.c
   common/suggest.c
   common/values.c
-  common/verb.c)
-# Of src/, the tools may use only headers that need no symbol of the library, such as os/clock.h.
+  common/verb.c
+  ../src/os/bytes.c
+  ../src/os/framing.c)
+# The library hides its private names, so what the tools share with it from src/os is built again.
 target_include_directories(shmq_tools_common PUBLIC
   ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(shmq_tools_common PRIVATE SHMQ_VERSION="${PROJECT_VERSION}")

@@ -1,8 +1,10 @@
 target_sources(shmq_objects PRIVATE
+  bytes.c
   cancel.c
   cond.c
   descriptor.c
   error.c
+  framing.c
   lock.c
   options.c
   presence.c

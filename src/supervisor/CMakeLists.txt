@@ -2,6 +2,7 @@ target_sources(shmq_objects PRIVATE
   callback.c
   child.c
   failure.c
+  fd.c
   feeder.c
   filter.c
   intake.c
@@ -14,7 +15,7 @@ target_sources(shmq_objects PRIVATE
   rate.c
   settle.c
   spawn.c
-  stream.c
+  spool.c
   task.c
   wiring.c
   worker.c)

@@ -42,7 +42,7 @@ struct last_words {
 
 /* What a filter process has been given and has answered. Zeroed when one starts. */
 struct dialogue {
-    struct stream answers;
+    struct record_buffer answers;
     uint64_t given, answered;
     uint64_t given_bytes;
     int64_t heard_ns;  /* the start of its present silence */

@@ -112,10 +112,10 @@ struct outcome outcome_of(int code, const char *format, ...)
     return outcome;
 }
 
-struct outcome outcome_of_bad_result(const struct child *child, enum stream_result why)
+struct outcome outcome_of_bad_result(const struct child *child, enum record_result why)
 {
     struct outcome outcome =
-        why == STREAM_TOO_BIG
+        why == RECORD_TOO_BIG
             ? outcome_of(SHMQ_ETOOBIG, "a result is over the maximum size of %zu bytes",
                          child->stage->result_limit)
             : outcome_of(SHMQ_ECORRUPT, "its output ends inside a record");

@@ -22,11 +22,11 @@ uint64_t feeder_expected(const struct run *run)
     return (double)feeder->records * feeder->file_bytes / feeder->bytes;
 }
 
-static void refuse_record(struct run *run, enum stream_result why)
+static void refuse_record(struct run *run, enum record_result why)
 {
     uint64_t number = run->feeder.records + 1;
     struct outcome outcome =
-        why == STREAM_TOO_BIG
+        why == RECORD_TOO_BIG
             ? outcome_of(SHMQ_ETOOBIG,
                          "input record %" PRIu64 " is over the maximum size of %" PRIu64 " bytes",
                          number, run->options.max_size)
@@ -35,21 +35,22 @@ static void refuse_record(struct run *run, enum stream_result why)
 }
 
 /* Fill the sender from the buffer, and return why it stopped. */
-static enum stream_result split_records(struct run *run)
+static enum record_result split_records(struct run *run)
 {
     struct feeder *feeder = &run->feeder;
     struct sender *sender = feeder->sender;
-    size_t start = feeder->stream.start;
-    enum stream_result result = STREAM_RECORD;
+    size_t start = feeder->buffer.start;
+    enum record_result result = RECORD_OK;
     while (sender->count < BATCH) {
         struct span record;
-        result = stream_next(&feeder->stream, run->options.format, run->options.max_size, &record);
-        if (result != STREAM_RECORD)
+        result = framing_next(&feeder->buffer, (enum record_format)run->options.format,
+                              run->options.max_size, &record);
+        if (result != RECORD_OK)
             break;
         sender->items[sender->count++] = (shmq_item){.data = record.data, .size = record.size};
     }
     feeder->records += sender->count;
-    feeder->bytes += feeder->stream.start - start;
+    feeder->bytes += feeder->buffer.start - start;
     return result;
 }
 
@@ -61,7 +62,8 @@ static bool read_more(struct run *run)
     if (feeder->wants_input)
         return false;
     feeder->is_readable = false;
-    if (stream_fill(&feeder->stream, run->options.input_fd) >= 0 || errno == EAGAIN)
+    if (framing_fill(&feeder->buffer, run->options.input_fd, run->options.max_size) >= 0 ||
+        errno == EAGAIN || errno == EINTR)
         return true;
     struct outcome outcome = outcome_of(SHMQ_ESYSTEM, "cannot read the input: %s", strerror(errno));
     run_fail(run, &(struct incident){.outcome = &outcome});
@@ -75,12 +77,12 @@ void feeder_pump(struct run *run)
     if (!sender || sender->wire->is_completed || run->is_cut_short)
         return;
     while (sender_flush(run, sender)) {
-        enum stream_result result = split_records(run);
-        if (sender->count > 0 || (result == STREAM_MORE && read_more(run)))
+        enum record_result result = split_records(run);
+        if (sender->count > 0 || (result == RECORD_MORE && read_more(run)))
             continue;
-        if (result == STREAM_END)
+        if (result == RECORD_END)
             wiring_complete(run, sender->wire);
-        else if (result != STREAM_MORE)
+        else if (result != RECORD_MORE)
             refuse_record(run, result);
         return;
     }

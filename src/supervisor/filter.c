@@ -43,12 +43,12 @@ static size_t share_left(const struct child *child)
 static struct task *refuse_split_records(struct task *task)
 {
     const struct stage *stage = task->stage;
-    if (stage->format == SHMQ_FORMAT_LEN32 || stage->reader_fd < 0)
+    if (stage->format == FORMAT_LEN32 || stage->reader_fd < 0)
         return task;
     size_t sound = 0;
     for (; sound < task->count; sound++) {
         struct span record = task_payload(task, sound);
-        if (memchr(record.data, format_terminator(stage->format), record.size))
+        if (memchr(record.data, record_terminator(stage->format), record.size))
             break;
     }
     struct task *rest = MAX(sound, 1) < task->count ? task_split(task, MAX(sound, 1)) : NULL;
@@ -57,7 +57,7 @@ static struct task *refuse_split_records(struct task *task)
     if (sound > 0)
         return task;
     struct outcome outcome = outcome_of(SHMQ_EINVAL, "it cannot be one record: it has a %s",
-                                        stage->format == SHMQ_FORMAT_LINE ? "newline" : "NUL byte");
+                                        stage->format == FORMAT_LINE ? "newline" : "NUL byte");
     settle_refusal(task, &outcome);
     return NULL;
 }
@@ -238,11 +238,10 @@ static void finish_answered(struct child *child, size_t count, struct span answe
     struct stage *stage = child->stage;
     struct dialogue *dialogue = &child->dialogue;
     struct task *task = take_front(child, count);
-    char terminator = format_terminator(stage->format);
-    bool is_cut =
-        stage->format != SHMQ_FORMAT_LEN32 && answers.data[answers.size - 1] != terminator;
-    if (!task || !bytes_append(&task->output.stream.buffer, answers.data, answers.size) ||
-        !bytes_append(&task->output.stream.buffer, &terminator, is_cut)) {
+    char terminator = record_terminator(stage->format);
+    bool is_cut = stage->format != FORMAT_LEN32 && answers.data[answers.size - 1] != terminator;
+    if (!task || !bytes_append(&task->output.buffer.bytes, answers.data, answers.size) ||
+        !bytes_append(&task->output.buffer.bytes, &terminator, is_cut)) {
         run_out_of_memory(stage->run);
         return;
     }
@@ -272,23 +271,23 @@ static void match_answers(struct child *child)
 {
     struct stage *stage = child->stage;
     struct dialogue *dialogue = &child->dialogue;
-    struct stream *stream = &dialogue->answers;
-    enum stream_result result = STREAM_RECORD;
-    while (result == STREAM_RECORD && !stage->run->is_aborting) {
-        size_t start = stream->start, wanted = answerable(child), count = 0;
+    struct record_buffer *buffer = &dialogue->answers;
+    enum record_result result = RECORD_OK;
+    while (result == RECORD_OK && !stage->run->is_aborting) {
+        size_t start = buffer->start, wanted = answerable(child), count = 0;
         struct span answer;
         while (count < (wanted ?: SIZE_MAX) &&
-               (result = stream_next(stream, stage->format, stage->result_limit, &answer)) ==
-                   STREAM_RECORD)
+               (result = framing_next(buffer, stage->format, stage->result_limit, &answer)) ==
+                   RECORD_OK)
             count++;
         dialogue->answered += count;
         if (count > 0 && wanted > 0)
             finish_answered(child, count,
-                            (struct span){stream->buffer.data + start, stream->start - start});
+                            (struct span){buffer->bytes.data + start, buffer->start - start});
         else if (count > 0)
             note_surplus(child);
     }
-    if (result == STREAM_TOO_BIG) {
+    if (result == RECORD_TOO_BIG) {
         dialogue->overflowed = true;
         fd_close(&child->from_fd);
         child_terminate(child, stage->run->now_ns);
@@ -297,10 +296,10 @@ static void match_answers(struct child *child)
 
 static size_t read_answers(struct child *child)
 {
-    struct stream *stream = &child->dialogue.answers;
-    ssize_t got = stream_fill(stream, child->from_fd);
+    struct record_buffer *buffer = &child->dialogue.answers;
+    ssize_t got = framing_fill(buffer, child->from_fd, child->stage->result_limit);
     /* An unterminated answer counts only once the process has turned out not to have crashed. */
-    stream->ended = false;
+    buffer->ended = false;
     if (got > 0)
         match_answers(child);
     else if (got == 0)
@@ -334,7 +333,7 @@ static void give_back_tasks(struct child *child)
 
 static void refuse_overflow(struct child *child)
 {
-    struct outcome outcome = outcome_of_bad_result(child, STREAM_TOO_BIG);
+    struct outcome outcome = outcome_of_bad_result(child, RECORD_TOO_BIG);
     struct task *task = take_front(child, 1);
     if (task)
         settle_refusal(task, &outcome);
@@ -392,7 +391,7 @@ static void filter_ended(struct child *child)
         recover(child);
     else if (!succeeded)
         run_judge_last_exit(child);
-    bytes_free(&dialogue->answers.buffer);
+    bytes_free(&dialogue->answers.bytes);
     *dialogue = (struct dialogue){0};
 }
 

@@ -147,31 +147,31 @@ static bool looks_binary(struct span text, char terminator)
 static bool terminate_output(struct task *task)
 {
     const struct stage *stage = task->stage;
-    char terminator = format_terminator(stage->format);
+    char terminator = record_terminator(stage->format);
     struct span tail = spool_tail(&task->output);
-    if (stage->format == SHMQ_FORMAT_LEN32 || tail.size == 0 ||
-        tail.data[tail.size - 1] == terminator ||
+    if (stage->format == FORMAT_LEN32 || tail.size == 0 || tail.data[tail.size - 1] == terminator ||
         (stage->type == &pipe_type && looks_binary(tail, terminator)))
         return true;
-    return bytes_append(&task->output.stream.buffer, &terminator, 1);
+    return bytes_append(&task->output.buffer.bytes, &terminator, 1);
 }
 
-/* Returns STREAM_END if all results can be passed on, and STREAM_MORE with errno on a failure. */
-static enum stream_result check_results(struct task *task)
+/* Returns RECORD_END if all results can be passed on, and RECORD_MORE with errno on a failure. */
+static enum record_result check_results(struct task *task)
 {
     const struct stage *stage = task->stage;
     struct spool *output = &task->output;
     if (!terminate_output(task) || !spool_seal(output))
-        return STREAM_MORE;
-    if (!stage->sender && stage->format != SHMQ_FORMAT_LEN32)
-        return STREAM_END;
+        return RECORD_MORE;
+    if (!stage->sender && stage->format != FORMAT_LEN32)
+        return RECORD_END;
 
     struct span record;
-    enum stream_result result;
+    enum record_result result;
     do
-        result = stream_next(&output->stream, stage->format, stage->result_limit, &record);
-    while (result == STREAM_RECORD ||
-           (result == STREAM_MORE && stream_fill(&output->stream, output->fd) >= 0));
+        result = framing_next(&output->buffer, stage->format, stage->result_limit, &record);
+    while (result == RECORD_OK ||
+           (result == RECORD_MORE &&
+            framing_fill(&output->buffer, output->fd, stage->result_limit) >= 0));
     spool_rewind(output);
     return result;
 }
@@ -181,10 +181,10 @@ static enum stream_result check_results(struct task *task)
 static void accept_results(struct child *child, struct task *task)
 {
     struct stage *stage = child->stage;
-    enum stream_result result = check_results(task);
-    if (result == STREAM_END) {
+    enum record_result result = check_results(task);
+    if (result == RECORD_END) {
         settle_success(task);
-    } else if (result == STREAM_MORE) {
+    } else if (result == RECORD_MORE) {
         run_abort_for_errno(stage->run, "cannot keep a job's output in a temporary file");
     } else {
         struct outcome outcome = outcome_of_bad_result(child, result);
@@ -239,7 +239,7 @@ static void pump_relay(struct stage *stage)
     struct task *task = intake_next(stage, BATCH);
     if (!task)
         return;
-    if (bytes_append(&task->output.stream.buffer, task->input.data, task->input.size))
+    if (bytes_append(&task->output.buffer.bytes, task->input.data, task->input.size))
         settle_success(task);
     else
         run_out_of_memory(stage->run);

@@ -3,6 +3,8 @@
 
 #include "os/error.h"
 #include "os/minmax.h"
+#include "supervisor/fd.h"
+#include "supervisor/spool.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -78,13 +80,13 @@ static void sort_and_merge(struct bytes *earlier)
 }
 
 /* Read from the start, and set *whole to the length of the file less a torn last line. */
-static int load(struct joblog *log, struct stream *stream, off_t *whole)
+static int load(struct joblog *log, struct record_buffer *buffer, off_t *whole)
 {
-    for (size_t number = 1; !stream->ended;) {
+    for (size_t number = 1; !buffer->ended;) {
         struct span line;
         struct entry entry;
-        if (stream_next(stream, SHMQ_FORMAT_LINE, RECORD_MAX, &line) != STREAM_RECORD) {
-            if (stream_fill(stream, log->fd) < 0)
+        if (framing_next(buffer, FORMAT_LINE, RECORD_MAX, &line) != RECORD_OK) {
+            if (framing_fill(buffer, log->fd, RECORD_MAX) < 0)
                 return error_from_errno("reading it failed");
             continue;
         }
@@ -127,9 +129,9 @@ static int start_log(struct joblog *log, bool resume)
     off_t whole = 0;
     int rc = check_header(log->fd);
     if (rc == SHMQ_OK && resume) {
-        struct stream stream = {0};
-        rc = load(log, &stream, &whole);
-        bytes_free(&stream.buffer);
+        struct record_buffer buffer = {0};
+        rc = load(log, &buffer, &whole);
+        bytes_free(&buffer.bytes);
     }
     if (rc != SHMQ_OK)
         return rc;

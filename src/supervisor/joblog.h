@@ -2,7 +2,7 @@
 #ifndef SHMQ_SUPERVISOR_JOBLOG_H
 #define SHMQ_SUPERVISOR_JOBLOG_H
 
-#include "supervisor/stream.h"
+#include "os/bytes.h"
 
 struct joblog {
     int fd; /* -1 if the run keeps none */

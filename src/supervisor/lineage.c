@@ -89,7 +89,7 @@ static void drop_task(struct task *task)
 uint64_t lineage_tag(struct task *task, size_t result)
 {
     size_t index = is_block(task) ? 0 : result;
-    struct record *record = &task_records(task)[index];
+    struct task_record *record = &task_records(task)[index];
     if (!task->stage->out->is_own)
         return stage_source(task->stage) ? 0 : record->origin;
     if (!task->handle && !give_handle(task))
@@ -106,7 +106,7 @@ static void finish_unit(struct unit unit)
     struct run *run = stage->run;
     const struct stage *source = stage_source(stage);
     for (size_t i = unit.first; i < unit.end; i++) {
-        const struct record *record = &task_records(unit.task)[i];
+        const struct task_record *record = &task_records(unit.task)[i];
         struct unit origin;
         if (find_origin(source, record->origin, &origin)) {
             release(origin);
@@ -148,7 +148,7 @@ void lineage_retire(struct task *task)
 static void blame(struct unit unit)
 {
     const struct stage *stage = unit.task->stage;
-    struct record *records = task_records(unit.task);
+    struct task_record *records = task_records(unit.task);
     for (size_t i = unit.first; i < unit.end && !records[i].failed; i++) {
         struct unit origin;
         records[i].failed = true;

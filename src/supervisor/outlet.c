@@ -59,7 +59,7 @@ static ssize_t output_write(const struct output *output, const char *data, size_
 
 static bool refill(struct task *task)
 {
-    return stream_fill(&task->output.stream, task->output.fd) >= 0 ||
+    return framing_fill(&task->output.buffer, task->output.fd, RECORD_MAX) >= 0 ||
            run_abort_for_errno(task->stage->run, "cannot read a job's output back");
 }
 
@@ -68,19 +68,19 @@ static bool refill(struct task *task)
 static bool write_results(struct task *task)
 {
     struct run *run = task->stage->run;
-    struct stream *stream = &task->output.stream;
+    struct record_buffer *buffer = &task->output.buffer;
     for (;;) {
-        size_t size = stream->buffer.size - stream->start;
+        size_t size = buffer->bytes.size - buffer->start;
         if (size == 0) {
-            if (stream->ended)
+            if (buffer->ended)
                 return true;
             if (!refill(task))
                 return false;
             continue;
         }
-        ssize_t written = output_write(&run->output, stream->buffer.data + stream->start, size);
+        ssize_t written = output_write(&run->output, buffer->bytes.data + buffer->start, size);
         if (written >= 0) {
-            stream->start += written;
+            buffer->start += written;
         } else if (errno == EAGAIN) {
             return false;
         } else if (errno != EINTR) {
@@ -99,12 +99,12 @@ static bool call_with_results(struct task *task)
     struct run *run = task->stage->run;
     for (;;) {
         struct span record;
-        enum stream_result result =
-            stream_next(&task->output.stream, task->stage->format, SIZE_MAX, &record);
-        if (result == STREAM_MORE && refill(task))
+        enum record_result result =
+            framing_next(&task->output.buffer, task->stage->format, SIZE_MAX, &record);
+        if (result == RECORD_MORE && refill(task))
             continue;
-        if (result != STREAM_RECORD)
-            return result == STREAM_END;
+        if (result != RECORD_OK)
+            return result == RECORD_END;
         int rc = run->options.on_result(run->options.context, record.data, record.size);
         if (rc != 0) {
             struct outcome outcome = outcome_of(rc, "a result could not be delivered");
@@ -120,15 +120,15 @@ static bool send_results(struct task *task)
     struct sender *sender = stage->sender;
     while (sender_flush(stage->run, sender)) {
         struct span record;
-        enum stream_result result = STREAM_RECORD;
-        while (sender->count < BATCH && (result = stream_next(&task->output.stream, stage->format,
-                                                              SIZE_MAX, &record)) == STREAM_RECORD)
+        enum record_result result = RECORD_OK;
+        while (sender->count < BATCH && (result = framing_next(&task->output.buffer, stage->format,
+                                                               SIZE_MAX, &record)) == RECORD_OK)
             sender->items[sender->count++] =
                 (shmq_item){.data = record.data,
                             .size = record.size,
                             .tag = lineage_tag(task, stage->results++)};
-        if (sender->count == 0 && (result != STREAM_MORE || !refill(task)))
-            return result == STREAM_END;
+        if (sender->count == 0 && (result != RECORD_MORE || !refill(task)))
+            return result == RECORD_END;
     }
     return false;
 }

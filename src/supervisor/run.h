@@ -77,7 +77,7 @@ struct stage {
     int64_t watch_ns; /* when its channel's status is next looked at */
 
     /* intake.c */
-    shmq_format format;
+    enum record_format format;
     shmq_reader *reader;
     int reader_fd; /* or -1 if only the supervisor sends */
     enum supply supply;
@@ -120,7 +120,7 @@ struct stage {
 
 struct feeder {
     struct sender *sender; /* NULL if the input is not a descriptor */
-    struct stream stream;
+    struct record_buffer buffer;
     bool wants_input, is_readable;
     uint64_t records, bytes;
     uint64_t file_bytes; /* 0 unless the input is a file */
@@ -256,8 +256,8 @@ struct incident {
 
 PRINTF_AT(2) struct outcome outcome_of(int code, const char *format, ...);
 
-/* For STREAM_TOO_BIG or STREAM_TRUNCATED in a child's output. */
-struct outcome outcome_of_bad_result(const struct child *child, enum stream_result why);
+/* For RECORD_TOO_BIG or RECORD_TRUNCATED in a child's output. */
+struct outcome outcome_of_bad_result(const struct child *child, enum record_result why);
 
 /* Messages have failed for good. Under SHMQ_PIPELINE_ABORT_ON_ERROR that aborts the run. */
 void run_note_failure(struct run *run, const struct incident *incident);

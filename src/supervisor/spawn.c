@@ -10,7 +10,7 @@
  */
 #include "supervisor/spawn.h"
 
-#include "supervisor/stream.h"
+#include "supervisor/fd.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,6 +19,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>

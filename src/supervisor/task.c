@@ -23,19 +23,19 @@ struct task *task_create(struct stage *stage)
 bool task_add(struct task *task, const shmq_msg *msgs, size_t count)
 {
     struct stage *stage = task->stage;
-    size_t size = count * format_overhead(stage->format);
+    size_t size = count * record_overhead(stage->format);
     for (size_t i = 0; i < count; i++)
         size += msgs[i].size;
     if (!bytes_reserve(&task->input, size) ||
-        !bytes_reserve(&task->records, count * sizeof(struct record)) ||
+        !bytes_reserve(&task->records, count * sizeof(struct task_record)) ||
         !bytes_append(&task->leases, msgs, count * sizeof *msgs))
         return run_out_of_memory(stage->run);
 
-    struct record *records = task_records(task) + task->count;
+    struct task_record *records = task_records(task) + task->count;
     for (size_t i = 0; i < count; i++) {
-        bytes_put_record(&task->input, stage->format, (struct span){msgs[i].data, msgs[i].size});
+        framing_put(&task->input, stage->format, (struct span){msgs[i].data, msgs[i].size});
         records[i] =
-            (struct record){.id = msgs[i].id, .origin = msgs[i].tag, .end = task->input.size};
+            (struct task_record){.id = msgs[i].id, .origin = msgs[i].tag, .end = task->input.size};
     }
     task->count += count;
     task->records.size += count * sizeof *records;
@@ -60,7 +60,7 @@ struct task *task_split(struct task *task, size_t count)
     struct task *rest = task_create(task->stage);
     size_t offset = task_offset(task, count);
     if (!rest || !copy_tail(&rest->input, &task->input, offset) ||
-        !copy_tail(&rest->records, &task->records, count * sizeof(struct record)) ||
+        !copy_tail(&rest->records, &task->records, count * sizeof(struct task_record)) ||
         !copy_tail(&rest->leases, &task->leases, count * sizeof(shmq_msg))) {
         run_out_of_memory(task->stage->run);
         return NULL;
@@ -76,23 +76,23 @@ struct task *task_split(struct task *task, size_t count)
 
     task->count = count;
     cut(&task->input, offset);
-    cut(&task->records, count * sizeof(struct record));
+    cut(&task->records, count * sizeof(struct task_record));
     cut(&task->leases, count * sizeof(shmq_msg));
     return rest;
 }
 
 struct span task_payload(const struct task *task, size_t index)
 {
-    shmq_format format = task->stage->format;
+    enum record_format format = task->stage->format;
     size_t start = task_offset(task, index);
-    return (struct span){task->input.data + start + format_prefix(format),
-                         task_offset(task, index + 1) - start - format_overhead(format)};
+    return (struct span){task->input.data + start + record_prefix(format),
+                         task_offset(task, index + 1) - start - record_overhead(format)};
 }
 
 size_t task_weigh(const struct task *task)
 {
     return sizeof *task + task->records.capacity + task->leases.capacity + task->input.capacity +
-           task->output.stream.buffer.capacity + (task->output.fd >= 0 ? SPILL_WEIGHT : 0);
+           task->output.buffer.bytes.capacity + (task->output.fd >= 0 ? SPILL_WEIGHT : 0);
 }
 
 void task_annotate(struct task *task, const char *what, pid_t pid)

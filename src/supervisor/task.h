@@ -2,13 +2,15 @@
 #ifndef SHMQ_SUPERVISOR_TASK_H
 #define SHMQ_SUPERVISOR_TASK_H
 
-#include "supervisor/stream.h"
+#include "supervisor/fd.h"
+#include "supervisor/spool.h"
 
 #include <bsd/sys/queue.h>
+#include <shmq/pipeline.h>
 
 struct stage;
 
-struct record {
+struct task_record {
     uint64_t id;              /* of its message */
     uint64_t origin;          /* its message's tag: see lineage.c */
     uint32_t end;             /* in the task's input */
@@ -23,7 +25,7 @@ struct task {
 
     uint64_t position; /* of its first record, among all that the stage has taken */
     size_t count;
-    struct bytes records; /* struct record[count] */
+    struct bytes records; /* struct task_record[count] */
     struct bytes leases;  /* shmq_msg[count], or empty once they are settled */
     struct bytes input;   /* the records, as a command reads them */
     struct spool output;
@@ -42,9 +44,9 @@ struct task {
 
 TAILQ_HEAD(task_queue, task);
 
-static inline struct record *task_records(const struct task *task)
+static inline struct task_record *task_records(const struct task *task)
 {
-    return (struct record *)task->records.data;
+    return (struct task_record *)task->records.data;
 }
 
 /* Where a record starts in the task's input. index may be the count. */

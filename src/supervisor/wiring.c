@@ -54,12 +54,12 @@ static void add_stage(struct run *run, const struct stage_type *type, const shmq
                             .in = in,
                             .out = out,
                             .children = run->children + run->child_count,
-                            .format = run->options.format,
+                            .format = (enum record_format)run->options.format,
                             .reader_fd = -1,
                             .result_limit = RECORD_MAX};
     /* A relay's messages may hold any byte, and must stay whole unless they are to be printed. */
     if (type == &relay_type && (out || run->options.on_result))
-        stage->format = SHMQ_FORMAT_LEN32;
+        stage->format = FORMAT_LEN32;
     TAILQ_INIT(&stage->retries);
     TAILQ_INIT(&stage->finished);
     for (uint32_t i = 0; i < plan->workers; i++)
@@ -281,7 +281,7 @@ void wiring_close(struct run *run)
     for (size_t i = 0; i < run->child_count; i++) {
         struct child *child = &run->children[i];
         child_close(child);
-        bytes_free(&child->dialogue.answers.buffer);
+        bytes_free(&child->dialogue.answers.bytes);
         if (child->words)
             munmap(child->words, sizeof *child->words);
     }
@@ -294,7 +294,7 @@ void wiring_close(struct run *run)
         if (run->wires[i].exists)
             remove_channel(run, &run->wires[i]);
 
-    bytes_free(&run->feeder.stream.buffer);
+    bytes_free(&run->feeder.buffer.bytes);
     bytes_free(&run->handles);
     bytes_free(&run->free_handles);
     free(run->children);

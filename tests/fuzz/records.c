@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 static enum record_result plain_next(struct input *rest, const struct record_reader *reader,
-                                     struct record *out)
+                                     struct span *out)
 {
     if (rest->size == 0)
         return RECORD_END;
@@ -30,7 +30,7 @@ static enum record_result plain_next(struct input *rest, const struct record_rea
         return RECORD_TOO_BIG;
     if (size > rest->size)
         return RECORD_TRUNCATED;
-    *out = (struct record){rest->data, size};
+    *out = (struct span){(const char *)rest->data, size};
     *rest = (struct input){rest->data + size, rest->size - size};
     if (reader->format != FORMAT_LEN32)
         next_byte(rest);
@@ -74,8 +74,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct input unfed = input;
     struct input unparsed = input;
     for (enum record_result result = RECORD_OK; result == RECORD_OK;) {
-        struct record got = {0};
-        struct record expected = {0};
+        struct span got = {0};
+        struct span expected = {0};
         while ((result = record_next(&reader, &got)) == RECORD_MORE) {
             REQUIRE(ends[1] >= 0);
             feed(&ends[1], &unfed, piece);

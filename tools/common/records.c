@@ -1,7 +1,6 @@
-/* Records in a byte stream: lines, NUL-ended, or after a 4-byte little-endian length. */
+/* Reading and writing records on the tools' descriptors, framed as the options say. */
 #include "common/records.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -39,11 +38,6 @@ enum record_format chosen_format(void)
     return (enum record_format)format_choice;
 }
 
-static char terminator_of(enum record_format format)
-{
-    return format == FORMAT_NUL ? '\0' : '\n';
-}
-
 /* After a failed read or write: 0 if it should be tried again, else its errno. */
 static int unless_interrupted(void)
 {
@@ -57,85 +51,17 @@ static int wait_for(int fd, short event)
     return poll(&ready, 1, -1) < 0 ? unless_interrupted() : 0;
 }
 
-static enum record_result take(struct record_reader *reader, struct record *record, size_t span,
-                               struct record *out)
+enum record_result record_next(struct record_reader *reader, struct span *out)
 {
-    *out = *record;
-    reader->start += span;
-    reader->searched = 0;
-    reader->count++;
-    return RECORD_OK;
-}
+    enum record_result result = framing_next(&reader->buffer, reader->format, reader->limit, out);
 
-static enum record_result next_terminated(struct record_reader *reader, struct record *out)
-{
-    const char *first = reader->buffer + reader->start;
-    size_t available = reader->end - reader->start;
-    const char *last = memchr(first + reader->searched, terminator_of(reader->format),
-                              available - reader->searched);
-    struct record record = {first, last != NULL ? (size_t)(last - first) : available};
-
-    if (record.size > reader->limit)
-        return RECORD_TOO_BIG;
-    if (last != NULL || reader->at_end)
-        return take(reader, &record, record.size + (last != NULL), out);
-    reader->searched = available;
-    return RECORD_MORE;
-}
-
-static enum record_result next_counted(struct record_reader *reader, struct record *out)
-{
-    const char *first = reader->buffer + reader->start;
-    size_t available = reader->end - reader->start;
-    uint32_t length;
-
-    if (available >= sizeof length) {
-        memcpy(&length, first, sizeof length);
-        struct record record = {first + sizeof length, le32toh(length)};
-
-        if (record.size > reader->limit)
-            return RECORD_TOO_BIG;
-        if (record.size <= available - sizeof length)
-            return take(reader, &record, sizeof length + record.size, out);
-    }
-    return reader->at_end ? RECORD_TRUNCATED : RECORD_MORE;
-}
-
-enum record_result record_next(struct record_reader *reader, struct record *out)
-{
-    if (reader->start == reader->end)
-        return reader->at_end ? RECORD_END : RECORD_MORE;
-    if (reader->format == FORMAT_LEN32)
-        return next_counted(reader, out);
-    return next_terminated(reader, out);
-}
-
-static void make_room(struct record_reader *reader)
-{
-    if (reader->start > 0) {
-        reader->end -= reader->start;
-        memmove(reader->buffer, reader->buffer + reader->start, reader->end);
-        reader->start = 0;
-    }
-    if (reader->end == reader->capacity) {
-        bool near_limit = reader->end <= reader->limit && reader->end > reader->limit / 2;
-
-        reader->capacity = near_limit ? reader->limit : 2 * reader->end;
-        reader->capacity += BUFFER_BYTES;
-        reader->buffer = must(realloc(reader->buffer, reader->capacity));
-    }
+    reader->count += result == RECORD_OK;
+    return result;
 }
 
 int record_fill(struct record_reader *reader)
 {
-    make_room(reader);
-
-    ssize_t got = read(reader->fd, reader->buffer + reader->end, reader->capacity - reader->end);
-    if (got < 0)
-        return unless_interrupted();
-    reader->end += (size_t)got;
-    reader->at_end = got == 0;
-    return 0;
+    return framing_fill(&reader->buffer, reader->fd, reader->limit) < 0 ? unless_interrupted() : 0;
 }
 
 int record_fill_blocking(struct record_reader *reader)
@@ -147,8 +73,7 @@ int record_fill_blocking(struct record_reader *reader)
 
 void record_reader_free(struct record_reader *reader)
 {
-    free(reader->buffer);
-    reader->buffer = NULL;
+    bytes_free(&reader->buffer.bytes);
 }
 
 static ssize_t write_some(const struct record_writer *writer, const struct iovec *parts, int count)
@@ -187,19 +112,18 @@ static int write_parts(struct record_writer *writer, struct iovec *parts, int co
 
 int record_flush(struct record_writer *writer)
 {
-    struct iovec all = {writer->buffer, writer->used};
+    struct iovec all = {writer->buffer.data, writer->buffer.size};
 
-    writer->used = 0;
+    writer->buffer.size = 0;
     return all.iov_len == 0 ? 0 : write_parts(writer, &all, 1);
 }
 
 static int put_unbuffered(struct record_writer *writer, const void *data, size_t size)
 {
-    uint32_t length = htole32((uint32_t)size);
-    char terminator = terminator_of(writer->format);
-    struct iovec parts[] = {{&length, sizeof length}, {(void *)data, size}, {&terminator, 1}};
+    struct record_parts record;
 
-    return write_parts(writer, writer->format == FORMAT_LEN32 ? parts : parts + 1, 2);
+    framing_parts(&record, writer->format, (struct span){data, size});
+    return write_parts(writer, record.parts, record.count);
 }
 
 int record_put(struct record_writer *writer, const void *data, size_t size)
@@ -207,7 +131,7 @@ int record_put(struct record_writer *writer, const void *data, size_t size)
     size_t span = size + record_overhead(writer->format);
     bool large = span > BUFFER_BYTES / 4;
 
-    if (large || writer->used + span > BUFFER_BYTES) {
+    if (large || writer->buffer.size + span > BUFFER_BYTES) {
         int error = record_flush(writer);
 
         if (error != 0)
@@ -215,24 +139,13 @@ int record_put(struct record_writer *writer, const void *data, size_t size)
         if (large)
             return put_unbuffered(writer, data, size);
     }
-    if (writer->buffer == NULL)
-        writer->buffer = must(malloc(BUFFER_BYTES));
-
-    char *next = writer->buffer + writer->used;
-    writer->used += span;
-    if (writer->format == FORMAT_LEN32) {
-        uint32_t length = htole32((uint32_t)size);
-
-        next = mempcpy(next, &length, sizeof length);
-    } else {
-        next[size] = terminator_of(writer->format);
-    }
-    memcpy(next, data, size);
+    if (writer->buffer.data == NULL && !bytes_resize(&writer->buffer, BUFFER_BYTES))
+        return errno;
+    framing_put(&writer->buffer, writer->format, (struct span){data, size});
     return 0;
 }
 
 void record_writer_free(struct record_writer *writer)
 {
-    free(writer->buffer);
-    writer->buffer = NULL;
+    bytes_free(&writer->buffer);
 }

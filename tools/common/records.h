@@ -1,4 +1,4 @@
-/* Records in a byte stream: lines, NUL-ended, or after a 4-byte little-endian length. */
+/* Reading and writing records on the tools' descriptors, framed as the options say. */
 #ifndef TOOLS_RECORDS_H
 #define TOOLS_RECORDS_H
 
@@ -7,12 +7,7 @@
 #include <stdint.h>
 
 #include "common/verb.h"
-
-enum record_format {
-    FORMAT_LINE,
-    FORMAT_NUL,
-    FORMAT_LEN32
-};
+#include "os/framing.h"
 
 extern const struct verb_option record_options[]; /* -0 and --format */
 
@@ -21,33 +16,17 @@ enum record_format chosen_format(void);
 
 /* ---- Reading: take records until RECORD_MORE, then fill ---- */
 
-struct record {
-    const void *data; /* valid until the next fill */
-    size_t size;
-};
-
-enum record_result {
-    RECORD_OK,
-    RECORD_MORE, /* no whole record is buffered */
-    RECORD_END,
-    RECORD_TOO_BIG,   /* the next one is over the limit */
-    RECORD_TRUNCATED, /* the input ended inside a len32 record */
-};
-
 /* Set the first three fields and zero the rest. Its buffer never grows far past the limit. */
 struct record_reader {
     int fd;
     enum record_format format;
     size_t limit;
     uint64_t count; /* records taken */
-    char *buffer;
-    size_t capacity, start, end;
-    size_t searched; /* bytes after start that hold no terminator */
-    bool at_end;
+    struct record_buffer buffer;
 };
 
 /* Makes no system call. A last record counts even without its terminator. */
-enum record_result record_next(struct record_reader *reader, struct record *out);
+enum record_result record_next(struct record_reader *reader, struct span *out);
 
 /* Read once. Returns 0 or an errno: EINTR only after a stop signal, EAGAIN if fd does not block. */
 int record_fill(struct record_reader *reader);
@@ -67,8 +46,7 @@ struct record_writer {
     void (*on_progress)(void *context);
     void *context;
     uint64_t written; /* bytes that fd has taken, failures included */
-    char *buffer;
-    size_t used;
+    struct bytes buffer;
 };
 
 /* They block, and return 0 or an errno: EINTR only after a stop signal. Stop at a failure. */
@@ -77,11 +55,5 @@ int record_flush(struct record_writer *writer);
 
 /* Discards what was not flushed. */
 void record_writer_free(struct record_writer *writer);
-
-/* The bytes that a record takes beyond its payload. */
-static inline size_t record_overhead(enum record_format format)
-{
-    return format == FORMAT_LEN32 ? sizeof(uint32_t) : 1;
-}
 
 #endif

@@ -93,14 +93,16 @@ static int await_input(struct sender *sender, struct record_reader *input)
 
 static int send_file(struct sender *sender, struct record_reader *input)
 {
-    while (!input->at_end && input->end <= sender->max_size) {
+    while (!input->buffer.ended && input->buffer.bytes.size <= sender->max_size) {
         int status = await_input(sender, input);
 
         if (status != EXIT_SUCCESS)
             return status;
     }
-    if (input->end <= sender->max_size)
-        return send_items(sender, &(shmq_item){.data = input->buffer, .size = input->end}, 1);
+    if (input->buffer.bytes.size <= sender->max_size)
+        return send_items(
+            sender,
+            &(shmq_item){.data = input->buffer.bytes.data, .size = input->buffer.bytes.size}, 1);
     report("cannot send \"%s\" to \"%s\": it is over the max-size of %" PRIu64 " bytes",
            sender->file, sender->name, sender->max_size);
     hint("%s", sender->calls->max_size_hint);
@@ -122,7 +124,7 @@ static int send_records(struct sender *sender, struct record_reader *input)
 
     for (;;) {
         enum record_result result = RECORD_OK;
-        struct record record;
+        struct span record;
         size_t count = 0;
 
         while (count < BATCH_MAX && (result = record_next(input, &record)) == RECORD_OK)

@@ -69,7 +69,7 @@ static int publish_records(struct publisher *p, struct record_reader *input)
 {
     int status = EXIT_SUCCESS;
     enum record_result result;
-    struct record record;
+    struct span record;
 
     while (status == EXIT_SUCCESS && (result = record_next(input, &record)) != RECORD_END)
         status = result == RECORD_OK     ? publish(p, record.data, record.size)
@@ -82,9 +82,11 @@ static int publish_whole(struct publisher *p, struct record_reader *input)
 {
     int status = EXIT_SUCCESS;
 
-    while (status == EXIT_SUCCESS && !input->at_end)
-        status = input->end <= EVENT_MAX ? read_more(p, input) : refuse_record(p, RECORD_TOO_BIG);
-    return status == EXIT_SUCCESS ? publish(p, input->buffer, input->end) : status;
+    while (status == EXIT_SUCCESS && !input->buffer.ended)
+        status = input->buffer.bytes.size <= EVENT_MAX ? read_more(p, input)
+                                                       : refuse_record(p, RECORD_TOO_BIG);
+    return status == EXIT_SUCCESS ? publish(p, input->buffer.bytes.data, input->buffer.bytes.size)
+                                  : status;
 }
 
 static int publish_input(struct publisher *p)

@@ -1,0 +1,91 @@
+/* A spool: a buffer that overflows into a file. */
+#include "supervisor/spool.h"
+
+#include "os/minmax.h"
+#include "supervisor/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    FILL_BYTES = 128 << 10,
+    TAIL_BYTES = 4096,
+};
+
+static ssize_t read_into(struct bytes *bytes, int fd, size_t room)
+{
+    if (!bytes_reserve(bytes, room))
+        return -1;
+    ssize_t got =
+        TEMP_FAILURE_RETRY(read(fd, bytes->data + bytes->size, bytes->capacity - bytes->size));
+    if (got > 0)
+        bytes->size += got;
+    return got;
+}
+
+static int open_nameless_file(void)
+{
+    const char *folder = secure_getenv("TMPDIR");
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/shmq-XXXXXX", folder && *folder ? folder : "/tmp");
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(path);
+    return fd;
+}
+
+static bool spill(struct spool *spool, size_t size)
+{
+    if (spool->fd < 0)
+        spool->fd = open_nameless_file();
+    if (spool->fd < 0 || !fd_write_all(spool->fd, spool->buffer.bytes.data, size))
+        return false;
+    bytes_drop_front(&spool->buffer.bytes, size);
+    return true;
+}
+
+ssize_t spool_take(struct spool *spool, int fd, size_t memory_limit)
+{
+    struct bytes *buffer = &spool->buffer.bytes;
+    if (buffer->size >= memory_limit + TAIL_BYTES && !spill(spool, buffer->size - TAIL_BYTES))
+        return -1;
+    return read_into(buffer, fd, buffer->size < TAIL_BYTES / 2 ? TAIL_BYTES / 2 : FILL_BYTES / 2);
+}
+
+struct span spool_tail(const struct spool *spool)
+{
+    const struct bytes *buffer = &spool->buffer.bytes;
+    size_t size = MIN(buffer->size, TAIL_BYTES);
+    return (struct span){size ? buffer->data + buffer->size - size : "", size};
+}
+
+bool spool_seal(struct spool *spool)
+{
+    if (spool->fd >= 0 && !spill(spool, spool->buffer.bytes.size))
+        return false;
+    bytes_trim(&spool->buffer.bytes);
+    spool_rewind(spool);
+    return true;
+}
+
+void spool_rewind(struct spool *spool)
+{
+    struct record_buffer *buffer = &spool->buffer;
+    buffer->start = buffer->searched = 0;
+    buffer->ended = spool->fd < 0;
+    if (spool->fd >= 0) {
+        bytes_free(&buffer->bytes);
+        lseek(spool->fd, 0, SEEK_SET);
+    }
+}
+
+void spool_clear(struct spool *spool)
+{
+    bytes_free(&spool->buffer.bytes);
+    fd_close(&spool->fd);
+    spool->buffer = (struct record_buffer){0};
+}
