@@ -1,21 +1,27 @@
 target_sources(shmq_objects PRIVATE
-  callback.c
-  child.c
-  failure.c
-  fd.c
-  feeder.c
-  filter.c
-  intake.c
-  job.c
-  joblog.c
-  lineage.c
   loop.c
-  outlet.c
   pipeline.c
-  rate.c
-  settle.c
-  spawn.c
-  spool.c
-  task.c
   wiring.c
-  worker.c)
+  stages/callback.c
+  stages/child.c
+  stages/exits.c
+  stages/filter.c
+  stages/job.c
+  stages/relay.c
+  stages/worker.c
+  flow/feeder.c
+  flow/intake.c
+  flow/provenance.c
+  flow/rate.c
+  flow/result_writer.c
+  flow/sender.c
+  flow/settle.c
+  flow/task.c
+  state/failure.c
+  state/run.c
+  state/wire.c
+  system/fd.c
+  system/joblog.c
+  system/output.c
+  system/spawn.c
+  system/spool.c)

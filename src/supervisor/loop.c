@@ -1,5 +1,12 @@
 /* The supervisor's one loop: move what can be moved, wait, and turn what happened into events. */
-#include "supervisor/run.h"
+#include "supervisor/loop.h"
+
+#include "supervisor/flow/feeder.h"
+#include "supervisor/flow/intake.h"
+#include "supervisor/flow/result_writer.h"
+#include "supervisor/flow/sender.h"
+#include "supervisor/stages/child.h"
+#include "supervisor/wiring.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -26,13 +33,6 @@ struct loop {
 
 /* ---- Moving ---- */
 
-void run_drain(struct run *run)
-{
-    run->is_cut_short = run->moved = true;
-    if (!run->first->in->is_own)
-        run->first->supply = SUPPLY_ENDED;
-}
-
 static void heed_tokens(struct run *run)
 {
     const shmq_pipeline_options *options = &run->options;
@@ -56,34 +56,34 @@ static bool has_live_child(const struct child *children, size_t count)
 
 static void pump_fed_stage(struct stage *stage)
 {
-    if (stage->supply != SUPPLY_ENDED)
-        stage->supply = SUPPLY_FLOWING;
+    if (stage->phase < STAGE_FINISHING)
+        stage->phase = STAGE_TAKING;
     intake_keep_leases(stage);
-    outlet_pump(stage);
+    result_writer_pump(stage);
     stage->type->pump(stage);
     intake_watch(stage);
-    stage->is_finished = stage->supply == SUPPLY_ENDED && !stage->gathering &&
-                         stage->backlog_count == 0 &&
-                         !has_live_child(stage->children, stage->plan.workers);
+    if (stage->phase == STAGE_FINISHING && !stage->gathering && stage->backlog_count == 0 &&
+        !has_live_child(stage->children, stage->plan.workers))
+        stage->phase = STAGE_FINISHED;
 }
 
 /* One pass, from the input to the output. Returns true once every stage has finished. */
 static bool pump(struct run *run)
 {
     bool all_finished = true;
-    if (run->is_cut_short)
-        wiring_complete(run, run->first->in);
+    if (!run_admits(run))
+        wire_complete(run, run->first->in);
     feeder_pump(run);
-    for (size_t i = 0; i < run->stage_count && !run->is_aborting; i++) {
+    for (size_t i = 0; i < run->stage_count && !run_is_aborting(run); i++) {
         struct stage *stage = &run->stages[i];
-        if (!stage->is_finished)
+        if (stage->phase != STAGE_FINISHED)
             (stage->type->is_direct ? stage->type->pump : pump_fed_stage)(stage);
-        all_finished = all_finished && stage->is_finished;
+        all_finished = all_finished && stage->phase == STAGE_FINISHED;
         /* Producers share a channel, which ends with the last of them. */
         bool ends_wire = stage < run->first ? all_finished && stage + 1 == run->first
-                                            : stage->is_finished && stage->out;
+                                            : stage->phase == STAGE_FINISHED && stage->out;
         if (ends_wire)
-            wiring_complete(run, stage->out);
+            wire_complete(run, stage->out);
     }
     return all_finished;
 }
@@ -122,7 +122,7 @@ static void await_children(struct loop *loop)
         struct child *child = &run->children[i];
         bool (*listens)(struct child *) = child->stage->type->listens;
         await(loop, child->from_fd >= 0 && (!listens || listens(child)), child->from_fd, POLLIN);
-        await(loop, child->is_full && !run->is_aborting, child->to_fd, POLLOUT);
+        await(loop, child->is_full && !run_is_aborting(run), child->to_fd, POLLOUT);
         await(loop, true, child->process.pidfd, POLLIN);
         run_wake_at(run, child->deadline_ns);
     }
@@ -130,7 +130,7 @@ static void await_children(struct loop *loop)
 
 static void await_room(struct loop *loop, const struct sender *sender)
 {
-    if (sender && !sender->wire->is_completed)
+    if (sender && sender->wire->phase == WIRE_OPEN)
         await(loop, sender->wire->is_congested, sender->fd, POLLIN);
 }
 
@@ -143,13 +143,13 @@ static struct stage *last_stage(const struct run *run)
 static void await_data(struct loop *loop)
 {
     const struct run *run = loop->run;
-    await(loop, run->feeder.wants_input && !run->is_aborting, run->options.input_fd, POLLIN);
-    await(loop, last_stage(run)->is_midway, run->output.fd, POLLOUT);
-    if (run->is_aborting)
+    await(loop, run->feeder.wants_input && !run_is_aborting(run), run->options.input_fd, POLLIN);
+    await(loop, last_stage(run)->is_blocked, run->output.fd, POLLOUT);
+    if (run_is_aborting(run))
         return;
     await_room(loop, run->feeder.sender);
     for (const struct stage *stage = run->first; stage <= last_stage(run); stage++) {
-        await(loop, stage->supply == SUPPLY_DRY, stage->reader_fd, POLLIN);
+        await(loop, stage->phase == STAGE_DRY, stage->reader_fd, POLLIN);
         await_room(loop, stage->sender);
     }
 }
@@ -169,7 +169,7 @@ static void dispatch_child(struct child *child, const struct pollfd *polls)
         child->is_full = false;
         child_write(child);
     }
-    if (polls[POLL_STDOUT].revents && run->is_aborting)
+    if (polls[POLL_STDOUT].revents && run_is_aborting(run))
         discard_output(child);
     else if (polls[POLL_STDOUT].revents)
         child->stage->type->read(child);
@@ -211,9 +211,9 @@ static bool finish_writing(struct run *run, int64_t until_ns)
 {
     struct stage *last = last_stage(run);
     if (run->output.fd < 0 || run->now_ns >= until_ns)
-        last->is_midway = false;
-    outlet_pump(last);
-    return last->is_midway;
+        last->is_blocked = false;
+    result_writer_pump(last);
+    return last->is_blocked;
 }
 
 static void abort_run(struct loop *loop)
@@ -224,7 +224,8 @@ static void abort_run(struct loop *loop)
         MAX(MIN(run->abort_ns, clock_after(run->now_ns, run->options.grace_ns)), soon_ns);
     for (size_t i = 0; i < run->child_count; i++)
         child_terminate(&run->children[i], kill_ns);
-    wiring_abort(run);
+    for (size_t i = 0; i < run->wire_count; i++)
+        wire_abort(run, &run->wires[i]);
     while (finish_writing(run, soon_ns) || has_live_child(run->children, run->child_count))
         wait_and_dispatch(loop);
 }
@@ -240,12 +241,12 @@ void run_loop(struct run *run)
     run->now_ns = clock_now_ns();
     run->abort_ns = run->wake_ns = NEVER;
     loop.progress_ns = run->now_ns + PROGRESS_NS;
-    while (!run->is_aborting && !pump(run) && !run->is_aborting) {
+    while (!run_is_aborting(run) && !pump(run) && !run_is_aborting(run)) {
         flush_joblog(run);
         show_progress(&loop);
         wait_and_dispatch(&loop);
     }
-    if (run->is_aborting)
+    if (run_is_aborting(run))
         abort_run(&loop);
     flush_joblog(run);
     free(loop.polls);

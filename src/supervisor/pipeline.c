@@ -1,7 +1,12 @@
 /* The public face of pipelines: checking a plan, and setting up and taking down a run of it. */
 #include "os/error.h"
 #include "os/options.h"
-#include "supervisor/run.h"
+#include "supervisor/flow/feeder.h"
+#include "supervisor/flow/rate.h"
+#include "supervisor/loop.h"
+#include "supervisor/state/failure.h"
+#include "supervisor/system/spool.h"
+#include "supervisor/wiring.h"
 
 #include <bsd/string.h>
 #include <fcntl.h>
@@ -186,10 +191,11 @@ static int perform(struct run *run, const struct plans *plans)
     char why_not[sizeof run->failure->text];
     strlcpy(why_not, shmq_last_error(), sizeof why_not);
     if (rc == SHMQ_OK) {
-        output_open(run);
+        bool prints = !options->output_channel && !options->on_result;
+        output_open(&run->output, prints ? options->output_fd : -1);
         feeder_begin(run);
         run_loop(run);
-        output_close(run);
+        output_close(&run->output);
     }
     joblog_close(&run->joblog);
     shmq_limiter_close(run->bucket);

@@ -1,6 +1,15 @@
-/* Laying a run out as stages and the channels between them; creating, ending and removing those. */
+/* Laying a run out as stages and the channels between them, and taking it down again. */
+#include "supervisor/wiring.h"
+
 #include "os/error.h"
-#include "supervisor/run.h"
+#include "supervisor/flow/feeder.h"
+#include "supervisor/flow/intake.h"
+#include "supervisor/flow/sender.h"
+#include "supervisor/stages/child.h"
+#include "supervisor/stages/filter.h"
+#include "supervisor/stages/job.h"
+#include "supervisor/stages/relay.h"
+#include "supervisor/stages/worker.h"
 
 #include <bsd/stdlib.h>
 #include <bsd/string.h>
@@ -33,6 +42,7 @@ static struct wire *add_wire(struct run *run, const char *name, const char *suff
     struct wire *wire = &run->wires[run->wire_count++];
     snprintf(wire->name, sizeof wire->name, "%s%s", name, suffix ?: "");
     wire->is_own = suffix != NULL;
+    wire->phase = wire->is_own ? WIRE_ABSENT : WIRE_OPEN;
     return wire;
 }
 
@@ -64,7 +74,7 @@ static void add_stage(struct run *run, const struct stage_type *type, const shmq
     TAILQ_INIT(&stage->finished);
     for (uint32_t i = 0; i < plan->workers; i++)
         child_init(&run->children[run->child_count++], stage);
-    if (type == &pipe_type)
+    if (plan->kind == SHMQ_STAGE_PIPE)
         run->retained_limit += 2 * (plan->workers + 1) * plan->block_size;
     if (in)
         in->to = stage;
@@ -104,42 +114,25 @@ static void lay_out(struct run *run, const struct plans *plans, const char *name
 
 /* ---- Opening ---- */
 
-static bool is_direct(const struct stage *stage)
-{
-    return stage && stage->type->is_direct;
-}
-
 static int create_channel(struct run *run, struct wire *wire)
 {
     const shmq_pipeline_options *options = &run->options;
     uint64_t workers = wire->to->plan.workers;
     shmq_config config = SHMQ_CONFIG_INIT;
     /* The supervisor never waits in a send or a receive, so it cannot keep a rendezvous. */
-    config.capacity = MAX(options->capacity, !is_direct(wire->from) || !is_direct(wire->to));
+    config.capacity =
+        MAX(options->capacity, !stage_is_direct(wire->from) || !stage_is_direct(wire->to));
     config.max_size = options->max_size;
     config.memory =
         MAX(4 * MAX(config.max_size, MIB), MIN((workers + 2) * config.max_size, 16 * MIB));
     config.max_deliveries =
         run_has(run, SHMQ_PIPELINE_ABORT_ON_ERROR) ? 1 : options->max_deliveries;
     config.max_participants = MIN(256 + 2 * run->child_count, 4096);
-    config.spare_slots = wire->to->type == &filter_type
+    config.spare_slots = wire->to->plan.kind == SHMQ_STAGE_FILTER
                              ? MIN(MAX(workers, 2) * FILTER_LEASES, 8 * FILTER_LEASES)
                              : BATCH + 2 * run->child_count;
     int rc = shmq_create(wire->name, &config);
-    wire->exists = rc == SHMQ_OK;
-    return rc;
-}
-
-static int open_sender(struct wire *wire, struct sender **out)
-{
-    struct sender *sender = *out = calloc(1, sizeof *sender);
-    if (!sender)
-        return error_from_errno("cannot start the pipeline");
-    sender->wire = wire;
-    sender->fd = -1;
-    int rc = shmq_writer_open(wire->name, NULL, &sender->writer);
-    if (rc == SHMQ_OK && (!wire->is_own || is_direct(wire->to)))
-        rc = shmq_writer_fd(sender->writer, &sender->fd);
+    wire->phase = rc == SHMQ_OK ? WIRE_OPEN : WIRE_ABSENT;
     return rc;
 }
 
@@ -149,10 +142,10 @@ static int open_ends(struct stage *stage)
     if (rc != SHMQ_OK)
         return rc;
     intake_begin(stage);
-    if (!stage->in->is_own || is_direct(stage->in->from))
+    if (!stage->in->is_own || stage_is_direct(stage->in->from))
         rc = shmq_reader_fd(stage->reader, &stage->reader_fd);
     if (rc == SHMQ_OK && stage->out)
-        rc = open_sender(stage->out, &stage->sender);
+        rc = sender_open(stage->out, &stage->sender);
     if (rc == SHMQ_OK && stage->out)
         stage->result_limit = shmq_writer_config(stage->sender->writer)->max_size;
     return rc;
@@ -169,7 +162,7 @@ static int check_given_ends(struct stage *stage)
     }
     shmq_status_free(status);
     if (rc == SHMQ_OK && !stage->out->is_own && stage->plan.kind == SHMQ_STAGE_CALLBACK)
-        rc = open_sender(stage->out, &stage->sender);
+        rc = sender_open(stage->out, &stage->sender);
     return rc;
 }
 
@@ -182,7 +175,7 @@ static int open_channels(struct run *run)
     for (struct stage *s = run->first; s < run->stages + run->stage_count && rc == SHMQ_OK; s++)
         rc = s->type->is_direct ? check_given_ends(s) : open_ends(s);
     if (rc == SHMQ_OK && run->first == run->stages && run->wires[0].is_own)
-        rc = open_sender(&run->wires[0], &run->feeder.sender);
+        rc = sender_open(&run->wires[0], &run->feeder.sender);
     return rc;
 }
 
@@ -204,47 +197,17 @@ int wiring_open(struct run *run, const struct plans *plans)
 
 /* ---- Ending ---- */
 
-static const char *error_text(const struct run *run)
-{
-    return run->report.failure ? run->report.failure->text : NULL;
-}
-
-void wiring_complete(struct run *run, struct wire *wire)
-{
-    if (!wire->is_own || wire->is_completed || run->is_aborting)
-        return;
-    int rc = shmq_complete(wire->name, error_text(run));
-    if (rc != SHMQ_OK && rc != SHMQ_EBUSY)
-        run_abort_for_call(run, rc);
-    wire->is_completed = rc == SHMQ_OK;
-    wire->is_congested = false;
-    run->moved = true;
-}
-
-void wiring_abort(struct run *run)
-{
-    for (size_t i = 0; i < run->wire_count; i++)
-        if (run->wires[i].exists)
-            shmq_abort(run->wires[i].name, error_text(run) ?: "the pipeline was stopped");
-}
-
 /* Only what producers sent has to be looked up: the supervisor counts what it moves itself. */
 void wiring_count_inputs(struct run *run)
 {
     const struct wire *wire = run->first->in;
     shmq_status *status;
-    if (wire->exists && wire->from && shmq_stat(wire->name, 0, &status) == SHMQ_OK) {
+    if (wire->phase != WIRE_ABSENT && wire->from && shmq_stat(wire->name, 0, &status) == SHMQ_OK) {
         run->report.inputs = status->sent;
         shmq_status_free(status);
     }
-    run->report.expected = wire->is_completed ? run->report.inputs : feeder_expected(run);
-}
-
-static void close_sender(struct sender *sender, bool finished)
-{
-    if (sender)
-        (finished ? shmq_writer_close : shmq_writer_abandon)(sender->writer);
-    free(sender);
+    run->report.expected =
+        wire->phase == WIRE_COMPLETED ? run->report.inputs : feeder_expected(run);
 }
 
 static void close_stage(struct stage *stage)
@@ -254,7 +217,7 @@ static void close_stage(struct stage *stage)
     LIST_FOREACH_SAFE (task, &stage->tasks, in_stage, next)
         task_free(task);
     shmq_reader_close(stage->reader);
-    close_sender(stage->sender, stage->is_finished && run->verdict == SHMQ_OK);
+    sender_close(stage->sender, stage->phase == STAGE_FINISHED && run->verdict == SHMQ_OK);
     bytes_free(&stage->handed);
 }
 
@@ -265,10 +228,10 @@ static void remove_channel(struct run *run, const struct wire *wire)
     shmq_drain_report drained = SHMQ_DRAIN_REPORT_INIT;
     shmq_status *status;
     everything.flags = SHMQ_DRAIN_ALL;
-    if (run->is_aborting && shmq_drain(wire->name, &everything, &drained) == SHMQ_OK)
+    if (run_is_aborting(run) && shmq_drain(wire->name, &everything, &drained) == SHMQ_OK)
         run->report.discarded += drained.freed;
     if (shmq_stat(wire->name, 0, &status) == SHMQ_OK) {
-        if (wire->to == run->first && is_direct(wire->to))
+        if (wire->to == run->first && stage_is_direct(wire->to))
             run->report.done = status->acked;
         run->report.in_flight += status->reserved + status->queued + status->leased + status->dead;
         shmq_status_free(status);
@@ -287,11 +250,11 @@ void wiring_close(struct run *run)
     }
     for (size_t i = 0; i < run->stage_count; i++)
         close_stage(&run->stages[i]);
-    close_sender(run->feeder.sender, false);
+    sender_close(run->feeder.sender, false);
     if (run->first)
         wiring_count_inputs(run);
     for (size_t i = 0; i < run->wire_count; i++)
-        if (run->wires[i].exists)
+        if (run->wires[i].is_own && run->wires[i].phase != WIRE_ABSENT)
             remove_channel(run, &run->wires[i]);
 
     bytes_free(&run->feeder.buffer.bytes);

@@ -2,7 +2,7 @@
  * The job log's parser. A file that it refuses must be left as it was. One that it accepts must
  * take a new entry, and give it back with all the old ones, however the last line was torn.
  */
-#include "supervisor/joblog.h"
+#include "supervisor/system/joblog.h"
 #include "fuzz/fuzz.h"
 
 #include <shmq/shmq.h>

@@ -1,61 +1,11 @@
-/* Passing finished tasks' results on, to a channel, a callback or a descriptor, without blocking.
- */
-#include "supervisor/run.h"
+/* Passing finished tasks' results on to a channel, a callback or a descriptor. */
+#include "supervisor/flow/result_writer.h"
+
+#include "supervisor/flow/provenance.h"
+#include "supervisor/flow/sender.h"
+#include "supervisor/flow/settle.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <poll.h>
-#include <stdio.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-/*
- * O_NONBLOCK on the caller's descriptor would change it for every process that shares it, so a pipe
- * or a terminal is opened a second time. Files do not wait for a reader.
- */
-void output_open(struct run *run)
-{
-    const shmq_pipeline_options *options = &run->options;
-    struct output *output = &run->output;
-    struct stat file;
-    output->fd = options->output_channel || options->on_result ? -1 : options->output_fd;
-    if (fstat(output->fd, &file) < 0)
-        return;
-    output->is_socket = S_ISSOCK(file.st_mode);
-    if (!S_ISFIFO(file.st_mode) && !isatty(output->fd))
-        return;
-
-    char path[32];
-    unsigned pty_number;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", output->fd);
-    bool is_pty_master = ioctl(output->fd, TIOCGPTN, &pty_number) == 0; /* it would be a new pty */
-    int fd = is_pty_master ? -1 : open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    output->is_own = fd >= 0;
-    output->may_block = fd < 0;
-    if (fd >= 0)
-        output->fd = fd;
-}
-
-void output_close(struct run *run)
-{
-    if (run->output.is_own)
-        fd_close(&run->output.fd);
-}
-
-static ssize_t output_write(const struct output *output, const char *data, size_t size)
-{
-    if (output->is_socket)
-        return send(output->fd, data, size, MSG_DONTWAIT);
-    if (!output->may_block)
-        return write(output->fd, data, size);
-    if (poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1, 0) > 0)
-        return write(output->fd, data, MIN(size, PIPE_BUF));
-    errno = EAGAIN;
-    return -1;
-}
 
 static bool refill(struct task *task)
 {
@@ -87,7 +37,7 @@ static bool write_results(struct task *task)
             if (errno == EPIPE || errno == ECONNRESET)
                 run_abort(run, SHMQ_ECLOSED);
             run_abort_for_errno(run, "cannot write the results");
-            output_close(run);
+            output_close(&run->output);
             run->output = (struct output){.fd = -1};
             return false;
         }
@@ -126,39 +76,11 @@ static bool send_results(struct task *task)
             sender->items[sender->count++] =
                 (shmq_item){.data = record.data,
                             .size = record.size,
-                            .tag = lineage_tag(task, stage->results++)};
+                            .tag = provenance_tag(task, stage->results++)};
         if (sender->count == 0 && (result != RECORD_MORE || !refill(task)))
             return result == RECORD_END;
     }
     return false;
-}
-
-bool sender_flush(struct run *run, struct sender *sender)
-{
-    struct wire *wire = sender->wire;
-    if (run->is_aborting)
-        return false;
-    if (sender->count == 0)
-        return true;
-    size_t sent;
-    shmq_item *items = sender->items + sender->next;
-    int rc =
-        shmq_send_batch(sender->writer, items, sender->count - sender->next, &sent, SHMQ_NOWAIT);
-    if (wire->from && wire->to && wire->to->type->is_direct)
-        lineage_hand_over(wire->from, items, sent);
-    if (sender == run->feeder.sender)
-        run->report.inputs += sent;
-    sender->next += sent;
-    run->moved |= sent > 0;
-
-    wire->is_congested = rc == SHMQ_ETIMEDOUT;
-    if (rc == SHMQ_OK)
-        sender->next = sender->count = 0;
-    else if (rc == SHMQ_EDEADFULL && wire->to)
-        run_wake_at(run, wire->to->watch_ns = run->now_ns); /* they are about to be collected */
-    else if (rc != SHMQ_ETIMEDOUT)
-        run_abort_for_call(run, rc);
-    return rc == SHMQ_OK;
 }
 
 static bool pass_on(struct task *task)
@@ -171,22 +93,22 @@ static bool pass_on(struct task *task)
     return run->output.fd < 0 || write_results(task);
 }
 
-void outlet_pump(struct stage *stage)
+void result_writer_pump(struct stage *stage)
 {
     struct run *run = stage->run;
     for (struct task *task; (task = TAILQ_FIRST(&stage->finished));) {
         /* An abort lets only a task that is partly written go on. */
-        if (run->is_aborting && !stage->is_midway)
+        if (run_is_aborting(run) && !stage->is_blocked)
             return;
         if (run_has(run, SHMQ_PIPELINE_KEEP_ORDER) && task->position != stage->passed_on)
             return;
-        stage->is_midway = !pass_on(task);
-        if (stage->is_midway)
+        stage->is_blocked = !pass_on(task);
+        if (stage->is_blocked)
             return;
         stage->passed_on += task->count;
         stage->results = 0;
         settle_pop_finished(task);
         task_ack(task);
-        lineage_retire(task);
+        provenance_retire(task);
     }
 }

@@ -9,7 +9,9 @@
  * The results of a block cannot be told apart, so its first record stands for all of them.
  * Tags come back through shared memory, so one that names no live record means "no origin".
  */
-#include "supervisor/run.h"
+#include "supervisor/flow/provenance.h"
+
+#include "supervisor/state/failure.h"
 
 #include <stdlib.h>
 
@@ -27,7 +29,7 @@ struct handed {
 
 static bool is_block(const struct task *task)
 {
-    return task->stage->type == &pipe_type || task->stage->type == &each_type;
+    return task->stage->plan.kind == SHMQ_STAGE_PIPE || task->stage->plan.kind == SHMQ_STAGE_EACH;
 }
 
 static struct unit unit_at(struct task *task, size_t index)
@@ -86,7 +88,7 @@ static void drop_task(struct task *task)
     task_free(task);
 }
 
-uint64_t lineage_tag(struct task *task, size_t result)
+uint64_t provenance_tag(struct task *task, size_t result)
 {
     size_t index = is_block(task) ? 0 : result;
     struct task_record *record = &task_records(task)[index];
@@ -127,7 +129,7 @@ static void release(struct unit unit)
         drop_task(unit.task);
 }
 
-void lineage_retire(struct task *task)
+void provenance_retire(struct task *task)
 {
     if (!task->handle) {
         finish_unit((struct unit){task, 0, task->count});
@@ -159,14 +161,14 @@ static void blame(struct unit unit)
     }
 }
 
-void lineage_blame(struct task *task)
+void provenance_blame(struct task *task)
 {
     blame((struct unit){task, 0, task->count});
 }
 
 /* ---- A direct stage acks unseen, so what it was sent is compared with what is left ---- */
 
-void lineage_hand_over(struct stage *stage, const shmq_item *items, size_t count)
+void provenance_hand_over(struct stage *stage, const shmq_item *items, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         struct handed handed = {items[i].id, items[i].tag};
@@ -181,7 +183,7 @@ static int compare_ids(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-void lineage_blame_handed(struct stage *direct, const shmq_msg *msg)
+void provenance_blame_handed(struct stage *direct, const shmq_msg *msg)
 {
     const struct stage *source = stage_source(direct);
     const struct handed *handed = NULL;
@@ -195,7 +197,7 @@ void lineage_blame_handed(struct stage *direct, const shmq_msg *msg)
         run_note_failed_input(direct->run, (struct span){msg->data, msg->size});
 }
 
-void lineage_sweep_handed(struct stage *stage, const shmq_status *remaining)
+void provenance_sweep_handed(struct stage *stage, const shmq_status *remaining)
 {
     struct handed *handed = (struct handed *)stage->handed.data;
     size_t kept = 0, next = 0;

@@ -1,5 +1,5 @@
 /* A child: one of a stage's places for a process, and the states that it goes through. */
-#include "supervisor/run.h"
+#include "supervisor/stages/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,7 +31,7 @@ static void note_outcome(struct child *child, const siginfo_t *info)
     outcome->code = child->timed_out ? SHMQ_ETIMEDOUT : SHMQ_EFAILED;
     outcome->exit_status = exited ? info->si_status : -1;
     outcome->signal = exited ? 0 : info->si_status;
-    outcome->worker = child - stage->children + 1;
+    outcome->worker = child_slot(child);
 
     char *reason = outcome->reason;
     if (child->timed_out) {
@@ -64,7 +64,7 @@ static void await_group(struct child *child)
         return;
     }
     enter(child, CHILD_IDLE, NEVER);
-    if (!run->is_aborting)
+    if (!run_is_aborting(run))
         child->stage->type->ended(child);
     close_pipes(child);
     run->moved = true;

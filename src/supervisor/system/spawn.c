@@ -8,9 +8,9 @@
  * owner while it still has copies of both ends, so it never runs unguarded. The kernel holds the
  * group by reference, so a reused pid is never hit.
  */
-#include "supervisor/spawn.h"
+#include "supervisor/system/spawn.h"
 
-#include "supervisor/fd.h"
+#include "supervisor/system/fd.h"
 
 #include <dirent.h>
 #include <errno.h>

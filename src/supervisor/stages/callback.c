@@ -1,6 +1,8 @@
 /* The life of a forked process that runs a stage's or a producer's callback. */
+#include "supervisor/stages/callback.h"
+
 #include "os/error.h"
-#include "supervisor/run.h"
+#include "supervisor/flow/settle.h"
 
 #include <bsd/string.h>
 #include <errno.h>
@@ -144,7 +146,7 @@ static void close_supervisor_files(struct run *run)
 {
     for (size_t i = 0; i < run->child_count; i++)
         child_close(&run->children[i]);
-    output_close(run);
+    output_close(&run->output);
     fd_close(&run->joblog.fd);
 }
 

@@ -1,10 +1,10 @@
 /* The job log: a file with the SHA-256 of each finished input. docs/pipelines.md has its format. */
-#include "supervisor/joblog.h"
+#include "supervisor/system/joblog.h"
 
 #include "os/error.h"
 #include "os/minmax.h"
-#include "supervisor/fd.h"
-#include "supervisor/spool.h"
+#include "supervisor/system/fd.h"
+#include "supervisor/system/spool.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Putting failures into words, and deciding what each does to the run. */
-#include "supervisor/run.h"
+#include "supervisor/state/failure.h"
 
 #include <bsd/string.h>
 #include <errno.h>
@@ -33,7 +33,7 @@ static void quote(struct sentence *sentence, struct span text)
 static void name_stage(struct sentence *sentence, const struct stage *stage, uint32_t worker)
 {
     const char *command = stage->plan.command;
-    if (stage->type == &producer_type)
+    if (stage_is_producer(stage))
         say(sentence, "producer %td", stage - stage->run->stages + 1);
     else
         say(sentence, "stage %" PRIu32, stage->number);
@@ -42,7 +42,7 @@ static void name_stage(struct sentence *sentence, const struct stage *stage, uin
         quote(sentence, (struct span){command, strlen(command)});
         say(sentence, ")");
     }
-    if (worker && stage->type != &producer_type)
+    if (worker && !stage_is_producer(stage))
         say(sentence, ", worker %" PRIu32, worker);
 }
 
@@ -87,7 +87,7 @@ static shmq_failure show(const struct incident *incident, struct sentence *sente
 static void keep_if_first(struct run *run, const struct incident *incident)
 {
     struct kept_failure *kept = run->failure;
-    if (run->report.failure || run->is_aborting)
+    if (run->report.failure || run_is_aborting(run))
         return;
     struct sentence sentence = {""};
     kept->shown = show(incident, &sentence);
@@ -109,17 +109,6 @@ struct outcome outcome_of(int code, const char *format, ...)
     va_start(args, format);
     vsnprintf(outcome.reason, sizeof outcome.reason, format, args);
     va_end(args);
-    return outcome;
-}
-
-struct outcome outcome_of_bad_result(const struct child *child, enum record_result why)
-{
-    struct outcome outcome =
-        why == RECORD_TOO_BIG
-            ? outcome_of(SHMQ_ETOOBIG, "a result is over the maximum size of %zu bytes",
-                         child->stage->result_limit)
-            : outcome_of(SHMQ_ECORRUPT, "its output ends inside a record");
-    outcome.worker = child->outcome.worker;
     return outcome;
 }
 
@@ -157,13 +146,6 @@ void run_fail(struct run *run, const struct incident *incident)
         run_drain(run);
 }
 
-void run_abort(struct run *run, int verdict)
-{
-    if (!run->is_aborting && !run->report.failure)
-        run->verdict = verdict;
-    run->is_aborting = true;
-}
-
 void run_abort_for(struct run *run, const struct incident *incident)
 {
     keep_if_first(run, incident);
@@ -190,39 +172,6 @@ bool run_out_of_memory(struct run *run)
     return run_abort_for_errno(run, "cannot go on");
 }
 
-void run_abort_for_start(struct child *child, uint32_t tries)
-{
-    const struct outcome *last = &child->outcome;
-    struct outcome outcome;
-    if (child_not_found(child))
-        outcome = outcome_of(last->code, "cannot start: %s (%s)",
-                             last->exit_status == 127 ? "command not found" : "not executable",
-                             last->reason);
-    else
-        outcome = outcome_of(
-            last->code, "cannot start: it ended %" PRIu32 " times in a row with no work done (%s)",
-            tries, last->reason);
-    outcome.exit_status = last->exit_status;
-    outcome.signal = last->signal;
-    outcome.worker = last->worker;
-    run_abort_for(child->stage->run,
-                  &(struct incident){.stage = child->stage, .outcome = &outcome});
-}
-
-/* A kill then costs nothing. An exit status is the command's own word that something is wrong. */
-void run_judge_last_exit(struct child *child)
-{
-    struct run *run = child->stage->run;
-    int status = child->outcome.exit_status;
-    bool was_killed = status < 0 || status > 128; /* which is how a shell passes a kill on */
-    if (child_not_found(child))
-        run_abort_for_start(child, 1);
-    else if (was_killed && !run_has(run, SHMQ_PIPELINE_ABORT_ON_ERROR))
-        run_warn(child, "%s, with no work left undone", child->outcome.reason);
-    else
-        run_fail(run, &(struct incident){.stage = child->stage, .outcome = &child->outcome});
-}
-
 void run_heed_channel(const struct stage *stage, const shmq_status *status)
 {
     if (status->state != SHMQ_STATE_FAILED)
@@ -239,9 +188,8 @@ void run_heed_channel(const struct stage *stage, const shmq_status *status)
         keep_if_first(stage->run, &incident); /* what it still holds is to be worked off */
 }
 
-void run_warn(const struct child *child, const char *format, ...)
+void stage_warn(const struct stage *stage, uint32_t slot, const char *format, ...)
 {
-    const struct stage *stage = child->stage;
     const shmq_pipeline_options *options = &stage->run->options;
     if (!options->on_warning)
         return;
@@ -252,7 +200,7 @@ void run_warn(const struct child *child, const char *format, ...)
     va_end(args);
 
     struct sentence sentence = {""};
-    name_stage(&sentence, stage, child - stage->children + 1);
+    name_stage(&sentence, stage, slot);
     say(&sentence, ": %s", what);
     options->on_warning(options->context, sentence.text);
 }

@@ -1,5 +1,9 @@
 /* Stages whose processes use the channels themselves: starting, watching and restarting them. */
-#include "supervisor/run.h"
+#include "supervisor/stages/worker.h"
+
+#include "supervisor/flow/provenance.h"
+#include "supervisor/stages/callback.h"
+#include "supervisor/stages/exits.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,7 +52,7 @@ static bool start_command(struct child *child)
 {
     const struct stage *stage = child->stage;
     const struct spawner *spawner = &stage->run->spawner;
-    bool keeps_stdin = stage->type == &producer_type && !isatty(STDIN_FILENO);
+    bool keeps_stdin = stage_is_producer(stage) && !isatty(STDIN_FILENO);
     char **environment = make_environment(stage);
     struct command command = {stage->plan.command, NULL, environment,
                               keeps_stdin ? -1 : spawner->null_fd, -1};
@@ -60,13 +64,13 @@ static bool start_command(struct child *child)
 /* Whether the run wants no more of this stage's processes, whatever is left for them to do. */
 static bool is_dismissed(const struct stage *stage)
 {
-    return stage->run->is_cut_short && !(stage->in && stage->in->is_own);
+    return !run_admits(stage->run) && !(stage->in && stage->in->is_own);
 }
 
 static void start_children(struct stage *stage)
 {
     struct run *run = stage->run;
-    for (uint32_t i = 0; i < stage->plan.workers && !run->is_aborting; i++) {
+    for (uint32_t i = 0; i < stage->plan.workers && !run_is_aborting(run); i++) {
         struct child *child = &stage->children[i];
         if (is_dismissed(stage))
             child_terminate(child, clock_after(run->now_ns, run->options.grace_ns));
@@ -104,7 +108,7 @@ static int note_dead_letter(void *context, const shmq_msg *msg, const char *note
                            .message_id = msg->id,
                            .message = {msg->data, msg->size},
                            .attempts = MIN(msg->deliveries, stage->run->options.max_deliveries)});
-    lineage_blame_handed(stage, msg);
+    provenance_blame_handed(stage, msg);
     return 0;
 }
 
@@ -178,10 +182,10 @@ static shmq_status *inspect(struct stage *stage)
     }
     run_heed_channel(stage, status);
     if (source)
-        lineage_sweep_handed(source, status);
+        provenance_sweep_handed(source, status);
     if (stage == run->first)
         count_work(stage, status);
-    if (!run->is_aborting)
+    if (!run_is_aborting(run))
         return status;
     shmq_status_free(status);
     return NULL;
@@ -220,10 +224,11 @@ static bool all_retired(const struct stage *stage)
 static void pump_workers(struct stage *stage)
 {
     start_children(stage);
-    stage->is_finished = all_retired(stage);
-    if (stage->is_finished && stage->in->is_own)
+    if (all_retired(stage))
+        stage->phase = STAGE_FINISHED;
+    if (stage->phase == STAGE_FINISHED && stage->in->is_own)
         collect_failures(stage, NULL);
-    if (stage->is_finished || stage->run->now_ns >= stage->watch_ns)
+    if (stage->phase == STAGE_FINISHED || stage->run->now_ns >= stage->watch_ns)
         watch(stage);
     run_wake_at(stage->run, stage->watch_ns);
 }
@@ -277,13 +282,13 @@ static void restart(struct child *child, const shmq_status *status)
     uint32_t crashes_allowed = status->config->max_deliveries ?: FALSE_STARTS_MAX;
     if ((child_not_found(child) && status->acked + status->leased == stage->acked_before) ||
         child->false_starts >= FALSE_STARTS_MAX + crashes_allowed) {
-        run_abort_for_start(child, child->false_starts);
+        child_abort_for_start(child, child->false_starts);
         return;
     }
     if (child->outcome.exit_status > 0 && status->config->max_deliveries > 0)
         give_up_on_released(child, status->config->max_deliveries);
     if (child->outcome.exit_status != 0)
-        run_warn(child, "%s; restarting it", child->outcome.reason);
+        child_warn(child, "%s; restarting it", child->outcome.reason);
     run->report.restarts++;
     child_back_off(child);
 }
@@ -315,7 +320,7 @@ static void worker_ended(struct child *child)
     } else {
         /* Its last message may have become a dead letter by this very exit. */
         if (failed && status->dead + status->drained == 0)
-            run_judge_last_exit(child);
+            child_judge_last_exit(child);
         child_retire(child);
     }
     shmq_status_free(status);
@@ -327,7 +332,8 @@ const struct stage_type worker_type = {
 static void pump_producer(struct stage *stage)
 {
     start_children(stage);
-    stage->is_finished = all_retired(stage);
+    if (all_retired(stage))
+        stage->phase = STAGE_FINISHED;
 }
 
 static void producer_ended(struct child *child)

@@ -2,19 +2,14 @@
 #ifndef SHMQ_SUPERVISOR_TASK_H
 #define SHMQ_SUPERVISOR_TASK_H
 
-#include "supervisor/fd.h"
-#include "supervisor/spool.h"
-
-#include <bsd/sys/queue.h>
-#include <shmq/pipeline.h>
-
-struct stage;
+#include "supervisor/state/stage.h"
+#include "supervisor/system/spool.h"
 
 struct task_record {
     uint64_t id;              /* of its message */
-    uint64_t origin;          /* its message's tag: see lineage.c */
+    uint64_t origin;          /* its message's tag: see provenance.c */
     uint32_t end;             /* in the task's input */
-    uint32_t references : 31; /* see lineage.c */
+    uint32_t references : 31; /* see provenance.c */
     uint32_t failed : 1;
 };
 
@@ -41,8 +36,6 @@ struct task {
     uint32_t handle;   /* by which its results' tags name it, or 0 */
     size_t unfinished; /* records with references */
 };
-
-TAILQ_HEAD(task_queue, task);
 
 static inline struct task_record *task_records(const struct task *task)
 {

@@ -1,5 +1,8 @@
 /* Sending the records of the input descriptor into the first channel, as fast as it takes them. */
-#include "supervisor/run.h"
+#include "supervisor/flow/feeder.h"
+
+#include "supervisor/flow/sender.h"
+#include "supervisor/state/failure.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -74,14 +77,14 @@ void feeder_pump(struct run *run)
 {
     struct sender *sender = run->feeder.sender;
     run->feeder.wants_input = false;
-    if (!sender || sender->wire->is_completed || run->is_cut_short)
+    if (!sender || sender->wire->phase == WIRE_COMPLETED || !run_admits(run))
         return;
     while (sender_flush(run, sender)) {
         enum record_result result = split_records(run);
         if (sender->count > 0 || (result == RECORD_MORE && read_more(run)))
             continue;
         if (result == RECORD_END)
-            wiring_complete(run, sender->wire);
+            wire_complete(run, sender->wire);
         else if (result != RECORD_MORE)
             refuse_record(run, result);
         return;

@@ -5,7 +5,10 @@
  *   the inputs that it retains until later stages are done with their results.
  * Only new messages wait for these. Retries never do, so the oldest work can always finish.
  */
-#include "supervisor/run.h"
+#include "supervisor/flow/intake.h"
+
+#include "supervisor/flow/rate.h"
+#include "supervisor/state/failure.h"
 
 #define BACKLOG_BYTES ((size_t)16 << 20)
 #define BACKLOG_TASKS 1024
@@ -23,10 +26,11 @@ void intake_begin(struct stage *stage)
 bool intake_backlog_is_full(const struct stage *stage)
 {
     size_t workers = stage->plan.workers;
-    size_t blocks = stage->type == &pipe_type ? 4 * workers * stage->plan.block_size : 0;
+    size_t blocks = stage->plan.kind == SHMQ_STAGE_PIPE ? 4 * workers * stage->plan.block_size : 0;
     /* A slow filter's tasks are single answers, so their number says nothing. */
     return stage->backlog_bytes > BACKLOG_BYTES + blocks ||
-           (stage->type != &filter_type && stage->backlog_count > BACKLOG_TASKS + 4 * workers);
+           (stage->plan.kind != SHMQ_STAGE_FILTER &&
+            stage->backlog_count > BACKLOG_TASKS + 4 * workers);
 }
 
 static bool window_is_full(const struct stage *stage)
@@ -37,7 +41,7 @@ static bool window_is_full(const struct stage *stage)
 /* A job holds one lease and then ends, so it needs no limit but the number of workers. */
 static size_t lease_room(const struct stage *stage)
 {
-    if (stage->type == &each_type)
+    if (stage->plan.kind == SHMQ_STAGE_EACH)
         return 1;
     if (stage->held >= stage->held_limit || stage->held_bytes >= stage->held_bytes_limit)
         return 0;
@@ -55,7 +59,7 @@ static size_t rated_room(struct stage *stage)
     /* Finding the end needs no turn. */
     if (room == 0 && stage->run->is_tick &&
         shmq_wait(stage->in->name, NULL, SHMQ_NOWAIT) == SHMQ_OK)
-        stage->supply = SUPPLY_ENDED;
+        stage->phase = STAGE_FINISHING;
     return room;
 }
 
@@ -86,14 +90,14 @@ static void heed_failure(struct stage *stage)
 static void note_no_message(struct stage *stage, int rc)
 {
     if (rc == SHMQ_ETIMEDOUT) {
-        stage->supply = SUPPLY_DRY;
+        stage->phase = STAGE_DRY;
         return;
     }
     if (rc == SHMQ_EFAILED)
         heed_failure(stage);
     else if (rc != SHMQ_ECLOSED)
         run_abort_for_call(stage->run, rc);
-    stage->supply = stage->held > 0 ? SUPPLY_ENDING : SUPPLY_ENDED;
+    stage->phase = stage->held > 0 ? STAGE_ENDING : STAGE_FINISHING;
 }
 
 /* Ack the messages that an earlier run finished, and return how many others there are. */
@@ -130,7 +134,7 @@ static bool add_to_gathering(struct stage *stage, const shmq_msg *msgs, size_t c
 bool intake_gather(struct stage *stage, size_t max)
 {
     struct run *run = stage->run;
-    if (stage->supply != SUPPLY_FLOWING || run->is_aborting || stage->is_midway ||
+    if (stage->phase != STAGE_TAKING || run_is_aborting(run) || stage->is_blocked ||
         window_is_full(stage))
         return false;
     size_t count, room = rated_room(stage);
@@ -186,7 +190,7 @@ bool intake_is_stalled(const struct stage *stage)
 {
     if (lease_room(stage) == 0 || window_is_full(stage))
         return true;
-    if (stage->supply != SUPPLY_DRY)
+    if (stage->phase != STAGE_DRY)
         return false;
     for (const struct stage *source = stage; (source = stage_source(source));)
         if (source->retained_bytes > stage->run->retained_limit)

@@ -1,5 +1,7 @@
 /* A task: neighbouring records of one stage's input, which are run and retried together. */
-#include "supervisor/run.h"
+#include "supervisor/flow/task.h"
+
+#include "supervisor/state/failure.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,8 +2,9 @@
 #ifndef SHMQ_SUPERVISOR_CHILD_H
 #define SHMQ_SUPERVISOR_CHILD_H
 
-#include "supervisor/spawn.h"
-#include "supervisor/task.h"
+#include "supervisor/flow/task.h"
+#include "supervisor/state/failure.h"
+#include "supervisor/system/fd.h"
 
 enum child_state {
     CHILD_IDLE,     /* its stage may start a process here */
@@ -21,17 +22,6 @@ enum child_event {
     EVENT_TICK,
     EVENT_STOP, /* see child_terminate() */
     CHILD_EVENTS
-};
-
-#define REASON_BYTES 512
-
-/* How an attempt ended, in the terms of shmq_failure. */
-struct outcome {
-    int code;
-    int exit_status;
-    int signal;
-    uint32_t worker;
-    char reason[REASON_BYTES];
 };
 
 /* Shared with a forked callback, which fills it in before it exits with a failure. */
@@ -72,6 +62,14 @@ struct child {
     bool is_closing;  /* to_fd is closed once all is written */
     struct dialogue dialogue;
 };
+
+/* Its place in its stage, from 1. */
+static inline uint32_t child_slot(const struct child *child)
+{
+    return child - child->stage->children + 1;
+}
+
+#define child_warn(child, ...) stage_warn((child)->stage, child_slot(child), __VA_ARGS__)
 
 void child_init(struct child *child, struct stage *stage);
 void child_handle(struct child *child, enum child_event event);

@@ -1,5 +1,7 @@
 /* A run's rate: a token bucket that only the supervisor uses, with a token for each input. */
-#include "supervisor/run.h"
+#include "supervisor/flow/rate.h"
+
+#include "supervisor/state/failure.h"
 
 #include <bsd/stdlib.h>
 #include <stdio.h>

@@ -1,5 +1,9 @@
-/* Stages that run one command for each task, each and pipe, and the relay, which runs none. */
-#include "supervisor/run.h"
+/* Stages that run one process for each task. */
+#include "supervisor/stages/job.h"
+
+#include "supervisor/flow/intake.h"
+#include "supervisor/flow/settle.h"
+#include "supervisor/stages/exits.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -17,7 +21,7 @@ static void refuse_argument(struct task *task, const char *why)
 
 static bool takes_argument(const struct stage *stage)
 {
-    return stage->type == &each_type && !(stage->plan.flags & SHMQ_STAGE_STDIN_ONLY);
+    return stage->plan.kind == SHMQ_STAGE_EACH && !(stage->plan.flags & SHMQ_STAGE_STDIN_ONLY);
 }
 
 /* Returns 0 or an errno. */
@@ -91,7 +95,7 @@ static size_t whole_block(const struct stage *stage)
 static bool block_is_overdue(const struct stage *stage)
 {
     int64_t wait_ns = MAX(stage->plan.block_size >> 20, 1) * NS_PER_S;
-    return stage->supply >= SUPPLY_ENDING || stage->run->now_ns - stage->gathering_ns >= wait_ns ||
+    return stage->phase >= STAGE_ENDING || stage->run->now_ns - stage->gathering_ns >= wait_ns ||
            intake_is_stalled(stage);
 }
 
@@ -101,7 +105,7 @@ static struct task *next_block(struct stage *stage)
     while (!(count = whole_block(stage)) && intake_gather(stage, BATCH))
         if (stage->in->is_own)
             task_ack(stage->gathering); /* so that a block can be bigger than the channel */
-    if (!stage->gathering || stage->is_midway || stage->run->is_aborting)
+    if (!stage->gathering || stage->is_blocked || run_is_aborting(stage->run))
         return NULL;
     if (count == 0 && !block_is_overdue(stage))
         return NULL;
@@ -123,7 +127,8 @@ static void pump_pipe(struct stage *stage)
 static size_t read_output(struct child *child)
 {
     const struct stage *stage = child->stage;
-    size_t limit = SPOOL_MEMORY_BYTES + (stage->type == &pipe_type ? stage->plan.block_size : 0);
+    size_t limit =
+        SPOOL_MEMORY_BYTES + (stage->plan.kind == SHMQ_STAGE_PIPE ? stage->plan.block_size : 0);
     ssize_t got = spool_take(&TAILQ_FIRST(&child->tasks)->output, child->from_fd, limit);
     if (got < 0 && errno != EAGAIN)
         run_abort_for_errno(stage->run, "cannot keep a job's output in a temporary file");
@@ -150,7 +155,7 @@ static bool terminate_output(struct task *task)
     char terminator = record_terminator(stage->format);
     struct span tail = spool_tail(&task->output);
     if (stage->format == FORMAT_LEN32 || tail.size == 0 || tail.data[tail.size - 1] == terminator ||
-        (stage->type == &pipe_type && looks_binary(tail, terminator)))
+        (stage->plan.kind == SHMQ_STAGE_PIPE && looks_binary(tail, terminator)))
         return true;
     return bytes_append(&task->output.buffer.bytes, &terminator, 1);
 }
@@ -187,7 +192,7 @@ static void accept_results(struct child *child, struct task *task)
     } else if (result == RECORD_MORE) {
         run_abort_for_errno(stage->run, "cannot keep a job's output in a temporary file");
     } else {
-        struct outcome outcome = outcome_of_bad_result(child, result);
+        struct outcome outcome = child_bad_result(child, result);
         settle_refusal(task, &outcome);
     }
 }
@@ -206,7 +211,7 @@ static void doubt_command(struct child *child, struct task *task)
 {
     struct stage *stage = child->stage;
     if (!an_older_job_runs(child) && ++stage->not_found >= NOT_FOUND_MAX)
-        run_abort_for_start(child, stage->not_found);
+        child_abort_for_start(child, stage->not_found);
     settle_later(task, retry_delay_ns(1));
 }
 
@@ -219,7 +224,7 @@ static void job_ended(struct child *child)
     stage->is_proven |= succeeded || !child_not_found(child);
 
     if (!run_has(stage->run, SHMQ_PIPELINE_KEEP_ORDER) && !task_renew(task)) {
-        run_warn(child, "its message was taken back, so its output is dropped");
+        child_warn(child, "its message was taken back, so its output is dropped");
         task_release(task);
         task_free(task);
     } else if (succeeded) {
@@ -233,16 +238,3 @@ static void job_ended(struct child *child)
 
 const struct stage_type each_type = {.pump = pump_each, .read = read_output, .ended = job_ended};
 const struct stage_type pipe_type = {.pump = pump_pipe, .read = read_output, .ended = job_ended};
-
-static void pump_relay(struct stage *stage)
-{
-    struct task *task = intake_next(stage, BATCH);
-    if (!task)
-        return;
-    if (bytes_append(&task->output.buffer.bytes, task->input.data, task->input.size))
-        settle_success(task);
-    else
-        run_out_of_memory(stage->run);
-}
-
-const struct stage_type relay_type = {.pump = pump_relay};

@@ -1,5 +1,5 @@
 /* Small chores with descriptors. */
-#include "supervisor/fd.h"
+#include "supervisor/system/fd.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>

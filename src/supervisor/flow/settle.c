@@ -5,7 +5,9 @@
  * it is, in case it was only unlucky, and then halved until the culprit stands alone. When halving
  * turns up no success for a long time the command fails on everything, and tasks are blamed whole.
  */
-#include "supervisor/run.h"
+#include "supervisor/flow/settle.h"
+
+#include "supervisor/flow/provenance.h"
 
 #define FRUITLESS_SPLITS_MAX 128
 
@@ -61,8 +63,8 @@ static void give_up(struct task *task, const struct outcome *outcome, uint32_t a
                                                     .message = task_payload(task, 0),
                                                     .count = task->count,
                                                     .attempts = attempts});
-    lineage_blame(task);
-    if (!stage->in->is_own && stage->run->is_aborting)
+    provenance_blame(task);
+    if (!stage->in->is_own && run_is_aborting(stage->run))
         task_nack(task, 0, outcome->reason);
     else if (!stage->in->is_own)
         task_dead_letter(task, outcome->reason);
@@ -113,7 +115,8 @@ void settle_failure(struct task *task, const struct outcome *outcome, bool alone
     uint32_t attempts = earlier + ++task->failures;
     if (stage->max_deliveries > 0 && attempts >= stage->max_deliveries) {
         give_up(task, outcome, attempts);
-    } else if (stage->type == &each_type && !run_has(stage->run, SHMQ_PIPELINE_KEEP_ORDER)) {
+    } else if (stage->plan.kind == SHMQ_STAGE_EACH &&
+               !run_has(stage->run, SHMQ_PIPELINE_KEEP_ORDER)) {
         /* With no place in an order to keep, it can wait in the channel, and for any reader. */
         stage->run->report.inputs -= !stage->in->is_own;
         task_nack(task, retry_delay_ns(attempts), outcome->reason);
@@ -127,7 +130,7 @@ void settle_failure(struct task *task, const struct outcome *outcome, bool alone
 struct task *settle_due_retry(struct stage *stage, bool suspects_too)
 {
     struct task *task;
-    if (stage->is_midway || stage->run->is_aborting)
+    if (stage->is_blocked || run_is_aborting(stage->run))
         return NULL;
     TAILQ_FOREACH (task, &stage->retries, link) {
         if (task->due_ns > stage->run->now_ns)

@@ -1,8 +1,8 @@
 /* A spool: a buffer that overflows into a file. */
-#include "supervisor/spool.h"
+#include "supervisor/system/spool.h"
 
 #include "os/minmax.h"
-#include "supervisor/fd.h"
+#include "supervisor/system/fd.h"
 
 #include <errno.h>
 #include <fcntl.h>

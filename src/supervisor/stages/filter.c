@@ -5,7 +5,11 @@
  * records by counting. The answered start of a task is split off and finished at once, so after a
  * crash exactly the unanswered records are left. A suspect task gets a process to itself.
  */
-#include "supervisor/run.h"
+#include "supervisor/stages/filter.h"
+
+#include "supervisor/flow/intake.h"
+#include "supervisor/flow/settle.h"
+#include "supervisor/stages/exits.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -127,7 +131,7 @@ static bool filter_listens(struct child *child)
     const struct task *task;
     if (child->state != CHILD_RUNNING)
         return true;
-    if (stage->is_midway)
+    if (stage->is_blocked)
         return false;
     if (!intake_backlog_is_full(stage) || !TAILQ_EMPTY(&stage->retries))
         return true;
@@ -165,10 +169,11 @@ static void mind_silence(struct child *child)
         child->deadline_ns = clock_after(dialogue->heard_ns, run->options.job_timeout_ns);
     if (!stage->has_warned && run->now_ns - dialogue->heard_ns >= WARNING_SILENCE_NS) {
         stage->has_warned = true;
-        run_warn(child,
-                 "no answer for 5s to %" PRIu64 " waiting record%s. If it is buffering its output, "
-                 "try stdbuf -oL, python3 -u or mawk -W interactive",
-                 unanswered(child), unanswered(child) == 1 ? "" : "s");
+        child_warn(child,
+                   "no answer for 5s to %" PRIu64
+                   " waiting record%s. If it is buffering its output, "
+                   "try stdbuf -oL, python3 -u or mawk -W interactive",
+                   unanswered(child), unanswered(child) == 1 ? "" : "s");
     }
     push_if_stuck(child);
 }
@@ -188,7 +193,7 @@ static void tend(struct child *child)
     if (child->dialogue.has_surplus)
         return;
     child->deadline_ns = NEVER;
-    if (stage->supply >= SUPPLY_ENDING && !settle_due_retry(stage, false))
+    if (stage->phase >= STAGE_ENDING && !settle_due_retry(stage, false))
         close_stdin(child);
     if (!TAILQ_EMPTY(&child->tasks))
         mind_silence(child);
@@ -273,7 +278,7 @@ static void match_answers(struct child *child)
     struct dialogue *dialogue = &child->dialogue;
     struct record_buffer *buffer = &dialogue->answers;
     enum record_result result = RECORD_OK;
-    while (result == RECORD_OK && !stage->run->is_aborting) {
+    while (result == RECORD_OK && !run_is_aborting(stage->run)) {
         size_t start = buffer->start, wanted = answerable(child), count = 0;
         struct span answer;
         while (count < (wanted ?: SIZE_MAX) &&
@@ -333,7 +338,7 @@ static void give_back_tasks(struct child *child)
 
 static void refuse_overflow(struct child *child)
 {
-    struct outcome outcome = outcome_of_bad_result(child, RECORD_TOO_BIG);
+    struct outcome outcome = child_bad_result(child, RECORD_TOO_BIG);
     struct task *task = take_front(child, 1);
     if (task)
         settle_refusal(task, &outcome);
@@ -350,7 +355,7 @@ static void note_false_start(struct child *child)
 {
     give_back_tasks(child);
     if (++child->false_starts >= FALSE_STARTS_MAX || is_missing(child))
-        run_abort_for_start(child, child->false_starts);
+        child_abort_for_start(child, child->false_starts);
     child_back_off(child);
 }
 
@@ -366,8 +371,8 @@ static void recover(struct child *child)
     }
     struct task *task = child_take(child);
     if (!task->was_tried && !run_has(stage->run, SHMQ_PIPELINE_ABORT_ON_ERROR))
-        run_warn(child, "%s after answering %" PRIu64 " of %" PRIu64 " records; restarting it",
-                 child->outcome.reason, dialogue->answered, dialogue->given);
+        child_warn(child, "%s after answering %" PRIu64 " of %" PRIu64 " records; restarting it",
+                   child->outcome.reason, dialogue->answered, dialogue->given);
     settle_failure(task, &child->outcome, TAILQ_EMPTY(&child->tasks));
     give_back_tasks(child);
 }
@@ -390,7 +395,7 @@ static void filter_ended(struct child *child)
     else if (has_tasks)
         recover(child);
     else if (!succeeded)
-        run_judge_last_exit(child);
+        child_judge_last_exit(child);
     bytes_free(&dialogue->answers.bytes);
     *dialogue = (struct dialogue){0};
 }

@@ -1,0 +1,32 @@
+/* What becomes of a task after an attempt. Each call that is given a task takes it over. */
+#ifndef SHMQ_SUPERVISOR_SETTLE_H
+#define SHMQ_SUPERVISOR_SETTLE_H
+
+#include "supervisor/flow/task.h"
+#include "supervisor/state/failure.h"
+
+/* How long a message waits after this many failed attempts. */
+static inline int64_t retry_delay_ns(uint32_t attempts)
+{
+    return backoff_ns(100 * NS_PER_MS, 10 * NS_PER_S, attempts);
+}
+
+void settle_success(struct task *task);
+
+/* alone: the process had no other record that might have caused the failure. */
+void settle_failure(struct task *task, const struct outcome *outcome, bool alone);
+
+/* A failure that no retry can cure. */
+void settle_refusal(struct task *task, const struct outcome *outcome);
+
+/* Run it again, unblamed. */
+void settle_later(struct task *task, int64_t delay_ns);
+
+/* The oldest retry that is due, or NULL. take_retry also takes it off the queue. */
+struct task *settle_due_retry(struct stage *stage, bool suspects_too);
+struct task *settle_take_retry(struct stage *stage, bool suspects_too);
+
+/* Take a task off the finished queue. */
+void settle_pop_finished(struct task *task);
+
+#endif

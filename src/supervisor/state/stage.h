@@ -1,0 +1,109 @@
+/* A stage: a pool of processes between two wires. */
+#ifndef SHMQ_SUPERVISOR_STAGE_H
+#define SHMQ_SUPERVISOR_STAGE_H
+
+#include "os/framing.h"
+#include "supervisor/state/wire.h"
+
+#include <bsd/sys/queue.h>
+
+struct child;
+struct task;
+
+TAILQ_HEAD(task_queue, task);
+
+/* What differs between the kinds of stage. */
+struct stage_type {
+    void (*pump)(struct stage *);    /* start what can be started; never blocks */
+    bool (*listens)(struct child *); /* whether to read its stdout now; NULL: always */
+    size_t (*read)(struct child *);  /* once from its stdout; returns the bytes read */
+    void (*ended)(struct child *);   /* its process group has */
+    bool is_direct;                  /* its processes use the channels themselves */
+};
+
+/* The first three are what the latest receive found, so each pass starts again from the first. */
+enum stage_phase {
+    STAGE_TAKING,    /* more messages may be there */
+    STAGE_DRY,       /* none is there now */
+    STAGE_ENDING,    /* the channel has ended, unless a lease that the stage holds goes back */
+    STAGE_FINISHING, /* it takes no more, and finishes what it has */
+    STAGE_FINISHED,
+};
+
+struct stage {
+    struct run *run;
+    const struct stage_type *type;
+    shmq_stage plan;
+    uint32_t number; /* as in shmq_failure */
+    struct wire *in, *out;
+    struct child *children; /* plan.workers of them */
+    enum stage_phase phase; /* a direct stage goes straight from the first to the last */
+    bool is_proven;         /* its command has been seen to run */
+    int64_t watch_ns;       /* when its channel's status is next looked at */
+
+    /* intake.c */
+    enum record_format format;
+    shmq_reader *reader;
+    int reader_fd; /* or -1 if only the supervisor sends */
+    size_t held, held_bytes;
+    size_t held_limit, held_bytes_limit;
+    uint64_t taken;
+    int64_t renew_ns;
+    struct task *gathering;
+    int64_t gathering_ns;
+    LIST_HEAD(, task) tasks; /* all of them */
+
+    /* settle.c */
+    uint32_t max_deliveries;
+    struct task_queue retries, finished;
+    size_t backlog_count, backlog_bytes; /* of those two queues */
+    uint32_t fruitless_splits;           /* since the last success */
+    uint32_t not_found;                  /* jobs that the shell could not run, while unproven */
+
+    /* result_writer.c */
+    struct sender *sender; /* NULL if the results leave the pipeline */
+    size_t result_limit;
+    uint64_t passed_on; /* the position that is next, in input order */
+    size_t results;     /* taken from the first finished task */
+    bool is_blocked;    /* through that task, and waiting for room */
+
+    /* provenance.c */
+    size_t retained_bytes;
+    struct bytes handed; /* messages that a direct stage after this one has yet to settle */
+
+    /* filter.c */
+    uint32_t turn;
+    int64_t patience_ns;
+    bool has_warned;
+
+    /* worker.c */
+    int64_t unblocked_ns;
+    bool has_seen_dead;
+    uint64_t acked_before, dead_seen; /* in a channel that is not the run's own */
+};
+
+static inline bool stage_is_direct(const struct stage *stage)
+{
+    return stage && stage->type->is_direct;
+}
+
+static inline bool stage_is_producer(const struct stage *stage)
+{
+    return !stage->in;
+}
+
+/* The stage before, if the supervisor sends its results and so knows what each was made from. */
+static inline struct stage *stage_source(const struct stage *stage)
+{
+    struct stage *from = stage->in->from;
+    return from && !from->type->is_direct ? from : NULL;
+}
+
+/* After a look that began then. One at a huge channel takes long, so it is done more rarely. */
+static inline void stage_watch_again(struct stage *stage, int64_t began_ns, int64_t interval_ns)
+{
+    int64_t cost_ns = clock_now_ns() - began_ns;
+    stage->watch_ns = began_ns + MAX(interval_ns, 10 * cost_ns);
+}
+
+#endif

@@ -1,0 +1,27 @@
+/* A wire: one of the channels that a run uses. */
+#ifndef SHMQ_SUPERVISOR_WIRE_H
+#define SHMQ_SUPERVISOR_WIRE_H
+
+#include "supervisor/state/run.h"
+
+enum wire_phase {
+    WIRE_ABSENT, /* an own one that has yet to be created */
+    WIRE_OPEN,
+    WIRE_COMPLETED, /* by the supervisor */
+};
+
+struct wire {
+    char name[SHMQ_NAME_MAX + 1];
+    enum wire_phase phase;
+    bool is_own;       /* the run creates, completes and removes it */
+    bool is_congested; /* the supervisor's latest send found no room */
+    struct stage *from, *to;
+};
+
+/* Declare the end of an own channel, with the run's failure if there is one. */
+void wire_complete(struct run *run, struct wire *wire);
+
+/* End every wait on an own channel. */
+void wire_abort(const struct run *run, const struct wire *wire);
+
+#endif
