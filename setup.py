@@ -5,7 +5,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup  # type: ignore
 
-FOLDERS = ["src/os", "src/channel", "src/python/native"]
+FOLDERS = ["src/os", "src/object", "src/wait", "src/channel/*", "src/python/native"]
 EXPORTS = "src/python/native/exports.map"
 VERSION = re.findall(r"project\(shmq VERSION (\S+)", Path("CMakeLists.txt").read_text("utf-8"))[0]
 

@@ -56,12 +56,13 @@ typedef struct shmq_limiter_options {
     uint32_t unused_;
     const shmq_limiter_config *create; /* if it is missing; an existing one is used as it is */
     int64_t wait_ns;                   /* how long to wait for it to exist */
-    shmq_cancel *cancel; /* once fired, opening and acquiring fail; releasing still works */
+    shmq_cancel *cancel;  /* once fired, opening and acquiring fail; releasing still works */
+    int64_t lock_wait_ns; /* as in shmq_writer_options */
 } shmq_limiter_options;
 
 #define SHMQ_LIMITER_OPTIONS_INIT                                                                  \
     {                                                                                              \
-        sizeof(shmq_limiter_options), 0, NULL, SHMQ_NOWAIT, NULL                                   \
+        sizeof(shmq_limiter_options), 0, NULL, SHMQ_NOWAIT, NULL, 0                                \
     }
 
 /* Attach. Returns what shmq_writer_open() does. */

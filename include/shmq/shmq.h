@@ -126,7 +126,8 @@ typedef struct shmq_config {
      * 0: an eighth of capacity, and at least 1024. */
     uint32_t spare_slots;
     uint32_t max_participants; /* handles open at once, up to 4096. 0: 256 */
-    uint32_t unused_;
+    /* The segment's format. 0: the newest. 1: that of shmq 0.1, whose programs can then attach. */
+    uint32_t format;
 } shmq_config;
 
 #define SHMQ_CONFIG_INIT                                                                           \
@@ -207,17 +208,20 @@ typedef struct shmq_writer_options {
      * arrival has id 0. The bytes are valid during the call, which must not use this writer. */
     void (*on_drop)(void *context, const shmq_msg *dropped);
     void *context;
+    /* How long opening waits for a lock that a stopped process holds, before SHMQ_ETIMEDOUT.
+     * 0: a second, before SHMQ_EBUSY. */
+    int64_t lock_wait_ns;
 } shmq_writer_options;
 
 #define SHMQ_WRITER_OPTIONS_INIT                                                                   \
     {                                                                                              \
-        sizeof(shmq_writer_options), 0, NULL, SHMQ_NOWAIT, NULL, NULL, NULL                        \
+        sizeof(shmq_writer_options), 0, NULL, SHMQ_NOWAIT, NULL, NULL, NULL, 0                     \
     }
 
 /*
  * Attach as a writer, after recovering what crashed processes held.
  *
- * Returns SHMQ_OK, SHMQ_ENOENT, SHMQ_ETIMEDOUT (wait_ns ran out), SHMQ_ECANCELED, SHMQ_EACCES,
+ * Returns SHMQ_OK, SHMQ_ENOENT, SHMQ_ETIMEDOUT (a wait ran out), SHMQ_ECANCELED, SHMQ_EACCES,
  * SHMQ_EVERSION, SHMQ_EBUSY or SHMQ_ENAMESPACE.
  */
 int shmq_writer_open(const char *name, const shmq_writer_options *options, shmq_writer **out);
@@ -320,12 +324,13 @@ typedef struct shmq_reader_options {
     uint32_t unused_;
     const shmq_config *create; /* as for a writer */
     int64_t wait_ns;
-    shmq_cancel *cancel; /* once fired, opening and receiving fail; settling still works */
+    shmq_cancel *cancel;  /* once fired, opening and receiving fail; settling still works */
+    int64_t lock_wait_ns; /* as for a writer */
 } shmq_reader_options;
 
 #define SHMQ_READER_OPTIONS_INIT                                                                   \
     {                                                                                              \
-        sizeof(shmq_reader_options), 0, NULL, SHMQ_NOWAIT, NULL                                    \
+        sizeof(shmq_reader_options), 0, NULL, SHMQ_NOWAIT, NULL, 0                                 \
     }
 
 /* Attach as a reader. Returns what shmq_writer_open() does. */

@@ -8,7 +8,7 @@
  *
  * Each waiter sleeps on its own condvar. Whoever gives up slots or leaves the line wakes the first
  * waiter, which on leaving wakes the next. What ends a wait when one of them is dead? Each slice
- * ends in a patrol and another attempt.
+ * ends in a check for the dead and another attempt.
  */
 #include "patterns/limiter.h"
 
@@ -33,24 +33,26 @@ struct tally {
     uint64_t ahead; /* the weight that the waiters before a place want */
 };
 
-static uint64_t wanted_by(const struct seat *seat, int64_t now_ns)
+static uint64_t wanted_by(const struct limiter_participant *participant, int64_t now_ns)
 {
-    uint64_t wanted = load_acquire(&seat->wanted);
-    return wanted && clock_span(load_relaxed(&seat->renewed_ns), now_ns) < LAPSE_NS ? wanted : 0;
+    uint64_t wanted = load_acquire(&participant->wanted);
+    return wanted && clock_span(load_relaxed(&participant->renewed_ns), now_ns) < LAPSE_NS ? wanted
+                                                                                           : 0;
 }
 
-/* Damage can make a seat's figure anything, so each counts for no more than the whole limit. */
+/* Damage can make a participant's figure anything, so each counts for no more than the whole limit.
+ */
 static struct tally tally(const shmq_limiter *l, uint64_t place, int64_t now_ns)
 {
     uint64_t limit = l->config.slots + l->config.burst;
     struct tally sum = {0, 0};
-    FOR_EACH_SEAT (seat, l) {
-        if (!load_acquire(&seat->serial))
+    FOR_EACH_LIMITER_PARTICIPANT (participant, l) {
+        if (!load_acquire(&participant->serial))
             continue;
-        uint64_t held = load_acquire(&seat->held); /* pairs with shmq_limiter_release() */
-        uint64_t wanted = wanted_by(seat, now_ns);
+        uint64_t held = load_acquire(&participant->held); /* pairs with shmq_limiter_release() */
+        uint64_t wanted = wanted_by(participant, now_ns);
         sum.held += MIN(held, limit);
-        if (wanted && load_relaxed(&seat->place) < place)
+        if (wanted && load_relaxed(&participant->place) < place)
             sum.ahead += MIN(wanted, limit);
     }
     return sum;
@@ -60,11 +62,11 @@ void limiter_wake_first(const shmq_limiter *l)
 {
     cpu_fence(); /* pairs with the one in cond_arm() */
     int64_t now_ns = clock_coarse_ns();
-    struct seat *first = NULL;
-    FOR_EACH_SEAT (seat, l)
-        if (load_acquire(&seat->serial) && wanted_by(seat, now_ns) &&
-            (!first || load_relaxed(&seat->place) < load_relaxed(&first->place)))
-            first = seat;
+    struct limiter_participant *first = NULL;
+    FOR_EACH_LIMITER_PARTICIPANT (participant, l)
+        if (load_acquire(&participant->serial) && wanted_by(participant, now_ns) &&
+            (!first || load_relaxed(&participant->place) < load_relaxed(&first->place)))
+            first = participant;
     if (first)
         cond_signal(&first->turn);
 }
@@ -107,21 +109,21 @@ static int take_slots(shmq_limiter *l, const struct request *request, int64_t no
     if (sum.held + sum.ahead + request->weight > l->config.slots)
         return BLOCKED;
     if (!l->held)
-        store_relaxed(&l->seat->held_since_ns, now_ns);
+        store_relaxed(&l->self->held_since_ns, now_ns);
     l->held += request->weight;
-    store_release(&l->seat->held, l->held); /* COMMIT */
+    store_release(&l->self->held, l->held); /* COMMIT */
     return SHMQ_OK;
 }
 
 static void stand_in_line(shmq_limiter *l, struct request *request, int64_t now_ns)
 {
-    store_relaxed(&l->seat->renewed_ns, now_ns);
+    store_relaxed(&l->self->renewed_ns, now_ns);
     if (request->place != LAST_PLACE)
         return;
     request->place = atomic_fetch_add(&l->shared->places, 1) % LAST_PLACE;
-    store_relaxed(&l->seat->place, request->place);
-    store_relaxed(&l->seat->waiting_since_ns, now_ns);
-    store_release(&l->seat->wanted, request->weight);
+    store_relaxed(&l->self->place, request->place);
+    store_relaxed(&l->self->waiting_since_ns, now_ns);
+    store_release(&l->self->wanted, request->weight);
 }
 
 static int attempt(shmq_limiter *l, struct request *request)
@@ -139,7 +141,7 @@ static int attempt(shmq_limiter *l, struct request *request)
     int64_t now_ns = l->config.slots ? clock_coarse_ns() : clock_now_ns();
     rc = l->config.slots ? take_slots(l, request, now_ns) : take_tokens(l, request, now_ns);
     if (rc == SHMQ_OK) {
-        store_relaxed(&l->seat->wanted, 0);
+        store_relaxed(&l->self->wanted, 0);
         store_relaxed(&shared->acquired, load_relaxed(&shared->acquired) + request->weight);
     } else if (rc == BLOCKED && request->deadline.timeout_ns != SHMQ_NOWAIT) {
         stand_in_line(l, request, now_ns);
@@ -148,17 +150,11 @@ static int attempt(shmq_limiter *l, struct request *request)
     return rc;
 }
 
-static void patrol_if_due(const shmq_limiter *l)
-{
-    if (object_patrol_is_due(&l->shared->patrolled_ns))
-        limiter_patrol(l);
-}
-
 static int acquire(shmq_limiter *l, struct request *request)
 {
     struct cond_ticket ticket = {NULL, 0};
     for (;;) {
-        patrol_if_due(l);
+        limiter_check_if_due(l);
         int rc = attempt(l, request);
         if (rc != BLOCKED)
             return rc;
@@ -169,7 +165,7 @@ static int acquire(shmq_limiter *l, struct request *request)
                                                              : "it has too few tokens");
         if (ticket.word)
             cond_sleep(&ticket, 1, MIN(MIN(end_ns, request->due_ns), now_ns + SLICE_NS), l->cancel);
-        ticket = cond_arm(&l->seat->turn, COND_TAKER);
+        ticket = cond_arm(&l->self->turn, COND_TAKER);
     }
 }
 
@@ -198,7 +194,7 @@ int shmq_limiter_acquire(shmq_limiter *l, uint64_t weight, int64_t timeout_ns)
         struct request request = {weight, LAST_PLACE, NEVER, deadline};
         rc = acquire(l, &request);
         if (request.place != LAST_PLACE) {
-            store_release(&l->seat->wanted, 0);
+            store_release(&l->self->wanted, 0);
             limiter_wake_first(l);
         }
     }
@@ -213,7 +209,7 @@ static int release(shmq_limiter *l, uint64_t weight)
         return error_set(SHMQ_EINVAL, "the weight is %" PRIu64 ", and this handle holds %" PRIu64,
                          weight, l->held);
     l->held -= weight;
-    store_release(&l->seat->held, l->held); /* COMMIT. Pairs with the acquire in tally(). */
+    store_release(&l->self->held, l->held); /* COMMIT. Pairs with the acquire in tally(). */
     limiter_wake_first(l);
     return SHMQ_OK;
 }
@@ -226,14 +222,14 @@ int shmq_limiter_release(shmq_limiter *l, uint64_t weight)
     return error_context(rc, "release to", l ? l->name : NULL);
 }
 
-static int estimate_delay(const shmq_limiter *l, uint64_t weight, int64_t *delay_ns)
+static int estimate_delay(shmq_limiter *l, uint64_t weight, int64_t *delay_ns)
 {
     if (l->config.slots || !delay_ns)
         return error_set(SHMQ_EINVAL, "%s", delay_ns ? "it is no bucket" : "delay_ns is NULL");
     int rc = check_weight(l, weight);
     if (rc != SHMQ_OK)
         return rc;
-    patrol_if_due(l);
+    limiter_check_if_due(l);
     int64_t now_ns = clock_now_ns();
     *delay_ns = delay_for(l, tally(l, LAST_PLACE, now_ns).ahead + weight, now_ns);
     return SHMQ_OK;

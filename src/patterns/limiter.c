@@ -1,18 +1,18 @@
-/* A limiter's life: creating it, taking and leaving a seat, and removing it. */
+/* A limiter's life: creating it, attaching and detaching, and removing it. */
 #include "patterns/limiter.h"
 
 #include "os/cancel.h"
 #include "os/options.h"
 
-#include <bsd/stdlib.h>
 #include <bsd/string.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static const struct segment_kind limiter_kind = {"shmq-limit.", "limiter", "shmqlimt", 1};
 
-#define WEIGHT_MAX       ((uint64_t)1 << 48) /* so that a sum over all the seats fits */
+#define WEIGHT_MAX       ((uint64_t)1 << 48) /* so that a sum over all the participants fits */
 #define FILL_SECONDS_MAX (10 * 366 * 86400.0)
 
 enum {
@@ -37,7 +37,7 @@ static int check_settings(const struct limiter_settings *s)
 
 static uint64_t bytes_for(const struct limiter_settings *s)
 {
-    return sizeof(struct limiter_shared) + s->max_participants * sizeof(struct seat);
+    return sizeof(struct limiter_shared) + s->max_participants * sizeof(struct limiter_participant);
 }
 
 static int fill(const struct segment *segment, const void *settings)
@@ -73,6 +73,38 @@ int shmq_limiter_create(const char *name, const shmq_limiter_config *config)
     return error_context(create(name, config), "create limiter", name);
 }
 
+static struct participant read_participant(const void *record)
+{
+    const struct limiter_participant *participant = record;
+    uint64_t serial = load_acquire(&participant->serial);
+    bool holds = load_relaxed(&participant->held) || load_relaxed(&participant->wanted);
+    return (struct participant){serial, serial,
+                                !serial ? STANDING_FREE
+                                : holds ? STANDING_HOLDING
+                                        : STANDING_IDLE};
+}
+
+static struct participant_table table_of(const shmq_limiter *l)
+{
+    static const struct participant_kind kind = {
+        .read = read_participant,
+        .record_bytes = sizeof(struct limiter_participant),
+        .pid_at = offsetof(struct limiter_participant, pid),
+        .command_at = offsetof(struct limiter_participant, command),
+        .plural = "participants",
+    };
+    return (struct participant_table){
+        .kind = &kind,
+        .segment = &l->segment,
+        .records = l->shared->participants,
+        .most = l->config.max_participants,
+        .period_ns = CHECK_PERIOD_NS,
+        .used = &l->shared->participants_used,
+        .checked_ns = &l->shared->checked_ns,
+        .cursors = &l->shared->check_cursors,
+    };
+}
+
 /* Check the segment that the handle has mapped. A failure closes it. */
 static int adopt(shmq_limiter *l, const char *name)
 {
@@ -89,6 +121,7 @@ static int adopt(shmq_limiter *l, const char *name)
         .max_participants = s.max_participants,
     };
     strlcpy(l->name, name, sizeof l->name);
+    l->table = table_of(l);
     int rc = object_adopt(&l->segment, check_settings(&s) == SHMQ_OK, bytes_for(&s), s.flags,
                           &l->config.mode, &l->config.group);
     if (rc != SHMQ_OK)
@@ -107,53 +140,46 @@ int limiter_removed_error(void)
     return error_set(SHMQ_EFAILED, "it was removed");
 }
 
-void limiter_patrol(const shmq_limiter *l)
+static void free_if_gone(void *limiter, uint32_t index, struct participant participant, bool gone)
 {
-    FOR_EACH_SEAT (seat, l) {
-        uint64_t serial = load_acquire(&seat->serial);
-        /* COMMIT. A serial is never used again, so this cannot free a newcomer's seat. */
-        if (serial && !presence_alive(&l->segment, serial) &&
-            atomic_compare_exchange_strong(&seat->serial, &serial, 0)) {
-            atomic_fetch_add(&l->shared->crashes, 1);
-            limiter_wake_first(l);
-        }
+    const shmq_limiter *l = limiter;
+    /* COMMIT. A serial is never used again, so this cannot free a newcomer's record. */
+    if (gone && atomic_compare_exchange_strong(&l->shared->participants[index].serial,
+                                               &participant.serial, 0)) {
+        atomic_fetch_add(&l->shared->crashes, 1);
+        limiter_wake_first(l);
     }
 }
 
-/* Under the lock. */
-static int take_seat(shmq_limiter *l)
+void limiter_check_if_due(shmq_limiter *l)
 {
-    struct limiter_shared *shared = l->shared;
-    if (load_relaxed(&shared->removed))
-        return limiter_removed_error();
-    struct seat *seat = shared->seats;
-    struct seat *end = seats_end(l);
-    while (seat < end && load_acquire(&seat->serial))
-        seat++;
-    uint32_t index = (uint32_t)(seat - shared->seats);
-    if (index == l->config.max_participants)
-        return error_set(SHMQ_EBUSY,
-                         "it has its most participants (max-participants is %" PRIu32 ")", index);
+    participants_check_if_due(&l->table, free_if_gone, l);
+}
 
-    store_relaxed(&seat->held, 0);
-    store_relaxed(&seat->wanted, 0);
-    store_relaxed(&seat->pid, getpid());
-    strlcpy(seat->command, getprogname(), sizeof seat->command);
-    if (seat == end)
-        store_release(&shared->seats_used, index + 1);
-    store_release(&seat->serial, l->segment.serial); /* COMMIT */
-    l->seat = seat;
+/* Under the lock. */
+static int enter(shmq_limiter *l)
+{
+    if (load_relaxed(&l->shared->removed))
+        return limiter_removed_error();
+    uint32_t index;
+    int rc = participants_find_free(&l->table, &index);
+    if (rc != SHMQ_OK)
+        return rc;
+    l->self = &l->shared->participants[index];
+    store_relaxed(&l->self->held, 0);
+    store_relaxed(&l->self->wanted, 0);
+    participant_enter(&l->table, index, l->segment.serial, getpid());
     return SHMQ_OK;
 }
 
-static int join(shmq_limiter *l, const shmq_cancel *cancel)
+static int join(shmq_limiter *l, const shmq_limiter_options *options)
 {
-    if (seats_end(l) == l->shared->seats + l->config.max_participants)
-        limiter_patrol(l);
-    int rc = object_lock(&l->shared->lock, &l->segment, cancel);
+    if (participants_used(&l->table) == l->config.max_participants)
+        participants_check_at_open(&l->table, free_if_gone, l);
+    int rc = object_lock(&l->shared->lock, &l->segment, options->lock_wait_ns, options->cancel);
     if (rc != SHMQ_OK)
         return rc;
-    rc = take_seat(l);
+    rc = enter(l);
     lock_release(&l->shared->lock, &l->segment);
     return rc;
 }
@@ -169,7 +195,7 @@ static int attach(const char *name, const shmq_limiter_options *options, shmq_li
         rc = adopt(l, name);
     if (rc != SHMQ_OK)
         return rc;
-    rc = join(l, o.cancel);
+    rc = join(l, &o);
     if (rc == SHMQ_OK)
         l->cancel = cancel_retain(o.cancel);
     else
@@ -200,7 +226,7 @@ void shmq_limiter_close(shmq_limiter *l)
     if (!l)
         return;
     if (!presence_forked(&l->segment)) {
-        store_release(&l->seat->serial, 0); /* COMMIT: what it held is free */
+        store_release(&l->self->serial, 0); /* COMMIT: what it held is free */
         limiter_wake_first(l);
     }
     segment_close(&l->segment);
@@ -216,21 +242,21 @@ static int unlink_and_stop(const shmq_limiter *l)
         return rc;
     atomic_store(&l->shared->removed, 1);
     cpu_fence();
-    FOR_EACH_SEAT (seat, l)
-        cond_signal(&seat->turn);
+    FOR_EACH_LIMITER_PARTICIPANT (participant, l)
+        cond_signal(&participant->turn);
     return SHMQ_OK;
 }
 
-/* The lock keeps anybody from taking a seat between the check and the removal. */
-static int remove_if_unused(const shmq_limiter *l)
+/* The lock keeps anybody from taking part between the check and the removal. */
+static int remove_if_unused(shmq_limiter *l)
 {
-    limiter_patrol(l);
-    int rc = object_lock(&l->shared->lock, &l->segment, NULL);
+    participants_check(&l->table, NEVER, free_if_gone, l);
+    int rc = object_lock(&l->shared->lock, &l->segment, 0, NULL);
     if (rc != SHMQ_OK)
         return rc;
     unsigned attached = 0;
-    FOR_EACH_SEAT (seat, l)
-        attached += load_acquire(&seat->serial) != 0;
+    FOR_EACH_LIMITER_PARTICIPANT (participant, l)
+        attached += load_acquire(&participant->serial) != 0;
     rc = attached ? error_set(SHMQ_EBUSY, "%u process%s attached", attached,
                               attached == 1 ? " is" : "es are")
                   : unlink_and_stop(l);

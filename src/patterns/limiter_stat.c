@@ -10,25 +10,26 @@ struct report {
     shmq_limiter_participant participants[];
 };
 
-/* False if the seat is free, or changed hands meanwhile. */
-static bool describe_seat(const shmq_limiter *l, const struct seat *seat, int64_t now_ns,
-                          shmq_limiter_participant *p)
+/* False if the participant is free, or changed hands meanwhile. */
+static bool describe_participant(const shmq_limiter *l,
+                                 const struct limiter_participant *participant, int64_t now_ns,
+                                 shmq_limiter_participant *p)
 {
-    uint64_t serial = load_acquire(&seat->serial);
+    uint64_t serial = load_acquire(&participant->serial);
     if (!serial)
         return false;
     *p = (shmq_limiter_participant){
-        .pid = load_relaxed(&seat->pid),
+        .pid = load_relaxed(&participant->pid),
         .alive = presence_alive(&l->segment, serial),
-        .holding = load_acquire(&seat->held),
-        .wanted = load_acquire(&seat->wanted),
+        .holding = load_acquire(&participant->held),
+        .wanted = load_acquire(&participant->wanted),
     };
-    memcpy(p->command, seat->command, sizeof p->command - 1);
+    memcpy(p->command, participant->command, sizeof p->command - 1);
     if (p->holding)
-        p->held_ns = clock_span(load_relaxed(&seat->held_since_ns), now_ns);
+        p->held_ns = clock_span(load_relaxed(&participant->held_since_ns), now_ns);
     if (p->wanted)
-        p->waited_ns = clock_span(load_relaxed(&seat->waiting_since_ns), now_ns);
-    return load_acquire(&seat->serial) == serial;
+        p->waited_ns = clock_span(load_relaxed(&participant->waiting_since_ns), now_ns);
+    return load_acquire(&participant->serial) == serial;
 }
 
 static uint64_t available(const shmq_limiter *l, uint64_t in_use, int64_t now_ns)
@@ -49,9 +50,9 @@ static void describe(const shmq_limiter *l, struct report *report)
     status->participants = report->participants;
     status->acquired = load_relaxed(&l->shared->acquired);
     status->crashes = load_relaxed(&l->shared->crashes);
-    FOR_EACH_SEAT (seat, l) {
+    FOR_EACH_LIMITER_PARTICIPANT (participant, l) {
         shmq_limiter_participant *p = &report->participants[status->participant_count];
-        if (!describe_seat(l, seat, now_ns, p))
+        if (!describe_participant(l, participant, now_ns, p))
             continue;
         status->participant_count++;
         /* A slot that moves on during the walk is seen twice. */

@@ -3,13 +3,14 @@
  *
  * A round offers the event, without waiting, to each subscription that lacks it. Between rounds the
  * call waits on one of them, for a slice. What ends that wait if the subscriber has left or died?
- * Each round begins with a patrol, and checks every link against its entry.
+ * Each round begins with a check for the dead, and checks every link against its entry.
  */
-#include "patterns/topic.h"
+#include "patterns/publish.h"
 
-#include "channel/insider.h"
+#include "channel/api/internal.h"
 #include "os/cancel.h"
 #include "os/options.h"
+#include "patterns/subscribe.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,9 +71,8 @@ static int refresh(const shmq_topic *t)
     struct publisher *p = t->publisher;
     if (unlikely(t->cancel) && shmq_cancel_fired(t->cancel))
         return cancel_error();
-    if (object_patrol_is_due(&t->shared->patrolled_ns))
-        subscriptions_patrol(t);
-    uint32_t used = entries_used(t);
+    subscriptions_check_if_due(t);
+    uint32_t used = participants_used(&t->table);
     p->count = MAX(p->count, used);
     for (uint32_t i = 0; i < p->count; i++)
         if (unlikely(load_relaxed(&t->shared->entries[i].word) != p->links[i].word))
@@ -95,14 +95,18 @@ static int attach(const shmq_topic *t, struct link *link)
     shmq_writer_options options = {sizeof options, .cancel = t->cancel, .on_drop = note_drop,
                                    .context = link};
     int rc = shmq_writer_open(link->subscriber.channel, &options, &link->writer);
-    if (rc == SHMQ_OK)
+    if (rc == SHMQ_OK) {
         link->max_size = shmq_writer_config(link->writer)->max_size;
-    if (rc != SHMQ_EBUSY)
-        return rc;
-    int64_t took_ns = clock_now_ns() - began_ns;
-    link->reattach_ns = began_ns + 2 * took_ns;
-    link->locked_out_ns = took_ns >= LOCK_PATIENCE_NS ? began_ns : 0;
+        waiter_pause_every(writer_waiter(link->writer), SLICE_NS);
+    } else if (rc == SHMQ_EBUSY) {
+        link->reattach_ns = began_ns + 2 * (clock_now_ns() - began_ns);
+    }
     return rc;
+}
+
+static bool has_ended(const struct link *link)
+{
+    return shmq_room(link->writer, &(uint64_t){0}) != SHMQ_OK;
 }
 
 static int send_event(const shmq_topic *t, struct link *link, const struct event *event,
@@ -116,21 +120,19 @@ static int send_event(const shmq_topic *t, struct link *link, const struct event
 }
 
 /*
- * A send that does not wait gives SHMQ_ETIMEDOUT for a full channel, and also for a lock whose
- * holder is off the processor, which is no fault of the subscriber's. Only the second takes time to
- * find out, so this sends again and times it. A lock gets a second before it counts as slowness.
+ * After a send timed out. A lock whose holder is off the processor is no fault of the subscriber's,
+ * so it gets a second before it counts as slowness. Returns whether it is within that second.
  */
-static int send_again(const shmq_topic *t, struct link *link, const struct event *event)
+static bool is_briefly_locked_out(struct link *link)
 {
-    int64_t began_ns = clock_now_ns();
-    int rc = send_event(t, link, event, SHMQ_NOWAIT);
-    if (rc != SHMQ_ETIMEDOUT || clock_now_ns() - began_ns < LOCK_GRACE_NS) {
+    if (writer_waiter(link->writer)->timed_out_on != SHMQ_WAITING_LOCK) {
         link->locked_out_ns = 0;
-        return rc;
+        return false;
     }
+    int64_t now_ns = clock_now_ns();
     if (!link->locked_out_ns)
-        link->locked_out_ns = began_ns;
-    return began_ns - link->locked_out_ns < LOCK_PATIENCE_NS ? BLOCKED : rc;
+        link->locked_out_ns = now_ns;
+    return now_ns - link->locked_out_ns < LOCK_PATIENCE_NS;
 }
 
 static struct entry *entry_of(const shmq_topic *t, const struct link *link)
@@ -206,9 +208,10 @@ static void apply_policy(const shmq_topic *t, struct link *link, struct event *e
 static void offer(const shmq_topic *t, struct link *link, struct event *event, int64_t timeout_ns)
 {
     int rc = send_event(t, link, event, timeout_ns);
-    if (unlikely(rc == SHMQ_ETIMEDOUT) && word_policy(link->word) != SHMQ_SLOW_BLOCK)
-        rc = send_again(t, link, event);
-    if (unlikely(rc == SHMQ_ETOOBIG) && insider_writer_has_ended(link->writer))
+    if (unlikely(rc == SHMQ_ETIMEDOUT) && word_policy(link->word) != SHMQ_SLOW_BLOCK &&
+        is_briefly_locked_out(link))
+        return;
+    if (unlikely(rc == SHMQ_ETOOBIG) && has_ended(link))
         rc = SHMQ_ECLOSED;
     if (likely(rc == SHMQ_OK && !link->refused)) {
         event->report.delivered++;
@@ -221,7 +224,7 @@ static void offer(const shmq_topic *t, struct link *link, struct event *event, i
         apply_policy(t, link, event, rc);
     } else if (rc == SHMQ_ECLOSED || rc == SHMQ_EFAILED || rc == SHMQ_ENOENT) {
         cut_off(t, link, event);
-    } else if (rc != BLOCKED) {
+    } else {
         fail(link, event, rc);
     }
 }
@@ -247,9 +250,8 @@ static int wait_a_slice(const shmq_topic *t, struct link *link, struct event *ev
     int64_t now_ns = clock_now_ns();
     int64_t left_ns = deadline_at(deadline, now_ns) - now_ns;
     bool waits = left_ns > 0 && word_policy(link->word) == SHMQ_SLOW_BLOCK;
-    insider_keep_turn(link->writer, waits);
     if (waits && link->writer)
-        offer(t, link, event, MIN(left_ns, SLICE_NS));
+        offer(t, link, event, left_ns); /* it pauses after a slice */
     else if (waits)
         cond_sleep(NULL, 0, now_ns + MIN(left_ns, SLICE_NS), t->cancel);
     int rc = refresh(t);
@@ -265,8 +267,8 @@ static int deliver(const shmq_topic *t, struct event *event, struct deadline *de
     for (struct link *link = offer_to_all(t, event), *next; unlikely(link); link = next) {
         rc = wait_a_slice(t, link, event, deadline);
         next = rc == SHMQ_OK ? offer_to_all(t, event) : NULL;
-        if (next != link)
-            insider_keep_turn(link->writer, false);
+        if (next != link && link->writer)
+            waiter_give_up(writer_waiter(link->writer));
     }
     return likely(rc == SHMQ_OK) ? failure_raise(event->failure) : rc;
 }
@@ -276,7 +278,7 @@ static int check_size(const shmq_topic *t, struct link *link, size_t size)
 {
     if (word_policy(link->word) != SHMQ_SLOW_BLOCK ||
         (unlikely(!link->writer) && attach(t, link) != SHMQ_OK) || likely(size <= link->max_size) ||
-        insider_writer_has_ended(link->writer))
+        has_ended(link))
         return SHMQ_OK;
     return error_set(SHMQ_ETOOBIG,
                      "the event has %zu bytes, and the max-size of subscription \"%s\" is %zu",

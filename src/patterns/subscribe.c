@@ -1,36 +1,11 @@
 /* A topic's list: adding subscriptions, and ending them on request, at a close or after a death. */
-#include "patterns/topic.h"
+#include "patterns/subscribe.h"
 
 #include "os/options.h"
 
 #include <bsd/string.h>
-#include <inttypes.h>
+
 #include <unistd.h>
-
-uint64_t entry_read(const struct entry *entry, struct subscriber *subscriber)
-{
-    uint64_t word;
-    do {
-        word = load_acquire(&entry->word); /* pairs with the release in add() */
-        *subscriber = entry->subscriber;
-        cpu_fence();
-    } while (load_relaxed(&entry->word) != word);
-    subscriber->channel[SHMQ_NAME_MAX] = '\0';
-    return word;
-}
-
-bool entry_retire(struct entry *entry, uint64_t word)
-{
-    enum entry_state next = word_lifetime(word) == SHMQ_TEMPORARY ? ENTRY_RETIRED : ENTRY_FREE;
-    /* COMMIT. The word has an identity, so this cannot end a later subscription. */
-    return word_state(word) == ENTRY_ACTIVE &&
-           atomic_compare_exchange_strong(&entry->word, &word, word_with_state(word, next));
-}
-
-bool subscriber_is_dead(const shmq_topic *t, const struct subscriber *subscriber)
-{
-    return subscriber->serial && !presence_alive(&t->segment, subscriber->serial);
-}
 
 /* Under the lock, so that nobody subscribes a new channel of this name in the meantime. */
 static int entry_end(struct entry *entry)
@@ -47,49 +22,65 @@ static int entry_end(struct entry *entry)
     return SHMQ_OK;
 }
 
-/* Returns whether channels are left to remove, which needs the lock. */
-static bool reap(const shmq_topic *t, bool locked)
-{
-    bool left = false;
-    FOR_EACH_ENTRY (entry, t) {
-        struct subscriber subscriber;
-        uint64_t word = entry_read(entry, &subscriber);
-        if (word_state(word) == ENTRY_FREE || !subscriber_is_dead(t, &subscriber))
-            continue;
-        if (entry_retire(entry, word))
-            atomic_fetch_add(&t->shared->crashes, 1);
-        if (locked)
-            entry_end(entry);
-        else
-            left |= word_lifetime(word) == SHMQ_TEMPORARY;
-    }
-    return left;
-}
-
-static int lock_and_reap(const shmq_topic *t, int64_t timeout_ns)
-{
-    int rc =
-        lock_acquire(&t->shared->lock, &t->segment, &(struct deadline){.timeout_ns = timeout_ns});
-    if (rc == SHMQ_OK)
-        reap(t, true);
-    return rc == SHMQ_ETIMEDOUT ? SHMQ_EBUSY : rc;
-}
-
 static void unlock(const shmq_topic *t)
 {
     lock_release(&t->shared->lock, &t->segment);
 }
 
-void subscriptions_patrol(const shmq_topic *t)
+static void count_crash(const shmq_topic *t, struct entry *entry, uint64_t word)
 {
-    if (reap(t, false) && lock_and_reap(t, SHMQ_NOWAIT) == SHMQ_OK)
-        unlock(t);
+    if (entry_retire(entry, word))
+        atomic_fetch_add(&t->shared->crashes, 1);
 }
 
-/* Without the lock a temporary channel stays, for a patrol to remove once this handle is gone. */
+/* Under the lock. */
+static void end_if_dead(const shmq_topic *t, struct entry *entry)
+{
+    struct subscriber subscriber;
+    uint64_t word = entry_read(entry, &subscriber);
+    if (word_state(word) == ENTRY_FREE || !subscriber_is_dead(t, &subscriber))
+        return;
+    count_crash(t, entry, word);
+    entry_end(entry);
+}
+
+struct reaper {
+    const shmq_topic *t;
+    bool locked_out;
+};
+
+/* Only a temporary channel's removal needs the lock. If that is held, a later check does it. */
+static void reap_if_gone(void *context, uint32_t index, struct participant subscriber, bool gone)
+{
+    struct reaper *reaper = context;
+    const shmq_topic *t = reaper->t;
+    if (!gone)
+        return;
+    count_crash(t, &t->shared->entries[index], subscriber.word);
+    if (word_lifetime(subscriber.word) != SHMQ_TEMPORARY || reaper->locked_out)
+        return;
+    struct deadline briefly = {.timeout_ns = SHMQ_NOWAIT};
+    reaper->locked_out = lock_acquire(&t->shared->lock, &t->segment, &briefly) != SHMQ_OK;
+    if (!reaper->locked_out) {
+        end_if_dead(t, &t->shared->entries[index]);
+        unlock(t);
+    }
+}
+
+void subscriptions_check(const shmq_topic *t)
+{
+    participants_check_at_open(&t->table, reap_if_gone, &(struct reaper){t, false});
+}
+
+void subscriptions_check_if_due(const shmq_topic *t)
+{
+    participants_check_if_due(&t->table, reap_if_gone, &(struct reaper){t, false});
+}
+
+/* Without the lock a temporary channel stays, for a check to remove once this handle is gone. */
 void subscriptions_untie(const shmq_topic *t)
 {
-    bool locked = object_lock(&t->shared->lock, &t->segment, NULL) == SHMQ_OK;
+    bool locked = object_lock(&t->shared->lock, &t->segment, 0, NULL) == SHMQ_OK;
     FOR_EACH_ENTRY (entry, t) {
         struct subscriber subscriber;
         uint64_t word = entry_read(entry, &subscriber);
@@ -114,6 +105,17 @@ static struct entry *find(const shmq_topic *t, const char *channel)
     return NULL;
 }
 
+/* Take the lock, with no dead process's subscription left in the way of one to this channel. */
+static int lock_for(const shmq_topic *t, const char *channel)
+{
+    subscriptions_check(t);
+    int rc = object_lock(&t->shared->lock, &t->segment, 0, NULL);
+    struct entry *namesake = rc == SHMQ_OK && channel ? find(t, channel) : NULL;
+    if (namesake)
+        end_if_dead(t, namesake);
+    return rc;
+}
+
 static uint64_t active_word(uint64_t counts, const shmq_subscribe_options *o)
 {
     return (counts & ~(WORD_RENEWAL - 1)) | o->lifetime << 4 | o->slow << 2 | ENTRY_ACTIVE;
@@ -131,46 +133,38 @@ static int renew(struct entry *entry, const char *channel, const shmq_subscribe_
     return SHMQ_OK;
 }
 
-/* Under the lock. The entry comes first, so that a death cannot leave a channel that nobody
- * removes. */
+/* Under the lock, for an entry that is taken but retired, so that a death leaves no channel that
+ * nobody removes. */
 static int create_temporary(struct entry *entry, uint64_t word, const shmq_config *config)
 {
-    store_release(&entry->word, word_with_state(word, ENTRY_RETIRED));
     int rc = shmq_create(entry->subscriber.channel, config);
-    if (rc == SHMQ_OK || rc == SHMQ_EEXIST)
-        return SHMQ_OK;
-    store_release(&entry->word, word_with_state(word, ENTRY_FREE));
-    return rc;
+    bool exists = rc == SHMQ_OK || rc == SHMQ_EEXIST;
+    store_release(&entry->word,
+                  word_with_state(word, exists ? ENTRY_ACTIVE : ENTRY_FREE)); /* COMMIT */
+    return exists ? SHMQ_OK : rc;
 }
 
 /* Under the lock. Only a temporary subscription's channel may be `missing`. */
 static int add(shmq_topic *t, const char *channel, bool missing, const shmq_subscribe_options *o)
 {
-    struct topic_shared *shared = t->shared;
-    uint32_t index = 0;
-    while (index < entries_used(t) &&
-           word_state(load_acquire(&shared->entries[index].word)) != ENTRY_FREE)
-        index++;
-    if (index == t->config.max_subscriptions)
-        return error_set(SHMQ_EBUSY,
-                         "it has its most subscriptions (max-subscriptions is %" PRIu32 ")", index);
+    uint32_t index;
+    int rc = participants_find_free(&t->table, &index);
+    if (rc != SHMQ_OK)
+        return rc;
 
-    struct entry *entry = &shared->entries[index];
+    struct entry *entry = &t->shared->entries[index];
     bool tied = o->lifetime != SHMQ_DURABLE;
     cpu_fence(); /* whoever copies what follows also sees that the entry was freed */
     entry->subscriber.serial = tied ? t->segment.serial : 0;
-    entry->subscriber.pid = tied ? getpid() : 0;
     strlcpy(entry->subscriber.channel, channel, sizeof entry->subscriber.channel);
     store_relaxed(&entry->dropped, 0);
-    if (index == entries_used(t))
-        store_release(&shared->entries_used, index + 1);
     uint64_t word = active_word(load_relaxed(&entry->word) + WORD_IDENTITY, o);
-    int rc = missing ? create_temporary(entry, word, o->create) : SHMQ_OK;
-    if (rc != SHMQ_OK)
-        return rc;
-    store_release(&entry->word, word); /* COMMIT. Pairs with the acquire in entry_read(). */
-    t->has_ties |= tied;
-    return SHMQ_OK;
+    participant_enter(&t->table, index, missing ? word_with_state(word, ENTRY_RETIRED) : word,
+                      tied ? getpid() : 0);
+    if (missing)
+        rc = create_temporary(entry, word, o->create);
+    t->has_ties |= tied && rc == SHMQ_OK;
+    return rc;
 }
 
 static int check_channel(const char *channel)
@@ -204,7 +198,7 @@ static int add_or_renew(shmq_topic *t, const char *channel, const shmq_subscribe
 
 static int enlist(shmq_topic *t, const char *channel, const shmq_subscribe_options *o)
 {
-    int rc = object_lock(&t->shared->lock, &t->segment, NULL);
+    int rc = object_lock(&t->shared->lock, &t->segment, 0, NULL);
     if (rc != SHMQ_OK)
         return rc;
     bool ended = load_relaxed(&t->shared->end) != TOPIC_OPEN;
@@ -219,7 +213,7 @@ static int subscribe(shmq_topic *t, const char *channel, const shmq_subscribe_op
     if ((unsigned)o->slow > SHMQ_SLOW_DISCONNECT || (unsigned)o->lifetime > SHMQ_TEMPORARY)
         return error_set(SHMQ_EINVAL, "the policy or the lifetime is not one of those known");
     /* First, since a dead process's temporary channel may have this very name. */
-    int rc = lock_and_reap(t, LOCK_PATIENCE_NS);
+    int rc = lock_for(t, channel);
     if (rc != SHMQ_OK)
         return rc;
     unlock(t);
@@ -259,7 +253,7 @@ static int unsubscribe(const shmq_topic *t, const char *channel)
 {
     if (!channel)
         return error_set(SHMQ_EINVAL, "channel is NULL");
-    int rc = lock_and_reap(t, LOCK_PATIENCE_NS);
+    int rc = lock_for(t, channel);
     if (rc != SHMQ_OK)
         return rc;
     struct entry *entry = find(t, channel);

@@ -8,8 +8,9 @@
 #ifndef SHMQ_PATTERNS_TOPIC_H
 #define SHMQ_PATTERNS_TOPIC_H
 
-#include "os/minmax.h"
-#include "patterns/object.h"
+#include "object/failure.h"
+#include "object/object.h"
+#include "object/participants.h"
 
 #include <shmq/topic.h>
 
@@ -68,11 +69,11 @@ struct topic_shared {
     struct segment_header header;
     uint32_t flags; /* fixed, as is the next */
     uint32_t max_subscriptions;
-    _Atomic uint32_t entries_used; /* written under the lock; none beyond has ever been taken */
-    _Atomic uint32_t end;          /* written under the lock, once */
-    _Atomic uint32_t end_spread;   /* set by anybody, once every channel is completed */
-    uint32_t unused;
-    _Atomic int64_t patrolled_ns; /* written by anybody */
+    _Atomic uint32_t entries_used;  /* written under the lock; none beyond has ever been taken */
+    _Atomic uint32_t end;           /* written under the lock, once */
+    _Atomic uint32_t end_spread;    /* set by anybody, once every channel is completed */
+    _Atomic uint32_t check_cursors; /* this and the next: see object/participants.h */
+    _Atomic int64_t checked_ns;
     uint64_t reserved[4];
     struct lock lock;
     uint64_t reserved_after_lock[8];
@@ -90,6 +91,7 @@ static_assert(offsetof(struct topic_shared, entries) == 1024, "layout changed: r
 struct shmq_topic {
     struct segment segment; /* first, for object_check() */
     struct topic_shared *shared;
+    struct participant_table table; /* of its entries */
     shmq_cancel *cancel;
     struct publisher *publisher; /* NULL until it publishes */
     bool has_ties;
@@ -97,40 +99,43 @@ struct shmq_topic {
     char name[SHMQ_NAME_MAX + 1];
 };
 
-static inline uint32_t entries_used(const shmq_topic *t)
-{
-    uint32_t used = load_acquire(&t->shared->entries_used);
-    return MIN(used, t->config.max_subscriptions);
-}
-
 #define FOR_EACH_ENTRY(e, t)                                                                       \
-    for (struct entry *e = (t)->shared->entries, *end_ = e + entries_used(t); e < end_; e++)
+    for (struct entry *e = (t)->shared->entries, *end_ = e + participants_used(&(t)->table);       \
+         e < end_; e++)
 
-/* topic.c. Map and check it. Undone by segment_close(). */
+extern const struct segment_kind topic_kind;
+
+/* Map and check it. Undone by segment_close(). */
 int topic_map(const char *name, enum segment_access access, shmq_topic *t);
 
-/* topic.c. How it ended, and with what error. */
-enum topic_end topic_end(const shmq_topic *t, char error[SHMQ_ERROR_MAX + 1]);
+/* The same for a segment that t->segment has mapped. A failure closes it. */
+int topic_adopt(shmq_topic *t, const char *name);
 
-/* topic.c. SHMQ_OK while it is open. Otherwise finish spreading the end, and state it. */
-int topic_check_open(const shmq_topic *t);
+/* config is a shmq_topic_config, or NULL. */
+int topic_create(const char *name, const void *config);
 
-/* subscribe.c. Copy an entry whole, with no lock, and return its word. */
+/* Copy an entry whole, with no lock, and return its word. */
 uint64_t entry_read(const struct entry *entry, struct subscriber *subscriber);
 
-/* subscribe.c. Stop an active entry's events, with no lock. False if its word has changed. */
+/* Stop an active entry's events, with no lock. False if its word has changed. */
 bool entry_retire(struct entry *entry, uint64_t word);
 
-/* subscribe.c. Whether it is tied to a process that has died. */
+/* Whether it is tied to a process that has died. */
 bool subscriber_is_dead(const shmq_topic *t, const struct subscriber *subscriber);
 
-/* subscribe.c. End the subscriptions of the dead. It waits for nobody. */
-void subscriptions_patrol(const shmq_topic *t);
+/* How it ended, and with what error. */
+enum topic_end topic_end(const shmq_topic *t, char error[SHMQ_ERROR_MAX + 1]);
 
-/* subscribe.c. End those that are tied to this handle. */
-void subscriptions_untie(const shmq_topic *t);
+/* Complete the channels of a topic that has ended. Any number of processes may do so at once. */
+int topic_spread_end(const shmq_topic *t);
 
-/* publish.c. p may be NULL. */
-void publisher_free(struct publisher *p);
+/* Whether a later try, or one from elsewhere, might do what one that gave `rc` could not. */
+static inline bool may_pass(int rc)
+{
+    return rc == SHMQ_EBUSY || rc == SHMQ_ENAMESPACE || rc == SHMQ_ESYSTEM;
+}
+
+/* SHMQ_OK while it is open. Otherwise finish spreading the end, and state it. */
+int topic_check_open(const shmq_topic *t);
 
 #endif

@@ -33,48 +33,52 @@ def swapped(first, second):
 
 
 # Shows that a copy fails for its bug, and not for being a copy.
-NO_BUG = Bug("none", "channel/repair.c", "totals_settle(ch);", "totals_settle(ch);",
+NO_BUG = Bug("none", "channel/recovery/repair.c", "totals_settle(ch);", "totals_settle(ch);",
              "receiving", "receive_again")
 
 BUGS = [
-    Bug("repair does not count the last commit", "channel/repair.c",
+    Bug("repair does not count the last commit", "channel/recovery/repair.c",
         "count_last_commit(ch);", "", "sending", "send_in_slot"),
-    Bug("repair does not settle a counted change", "channel/repair.c",
+    Bug("repair does not settle a counted change", "channel/recovery/repair.c",
         "totals_settle(ch);", "", "receiving", "receive_again"),
-    Bug("repair does not rebuild the order", "channel/repair.c",
-        "rebuild_order(ch, &queued);", "", "receiving", "receive_batch"),
-    Bug("repair does not rebuild the arena", "channel/repair.c",
-        "rc = rebuild_arena(ch, &extents);", "", "sending", "send_in_fragmented_arena"),
+    Bug("repair does not rebuild the order", "channel/recovery/repair.c",
+        "order_rebuild(ch, &queued);", "", "receiving", "receive_batch"),
+    Bug("repair does not rebuild the arena", "channel/recovery/repair.c",
+        "rc = arena_rebuild(ch, &extents);", "", "sending", "send_in_fragmented_arena"),
     Bug("a dead holder's lock is not marked dirty", "os/lock.c",
         "store_release(&lock->dirty, 1);", "", "sending", "send_in_slot"),
-    Bug("a total changes with no intent", "channel/totals.c",
+    Bug("a total changes with no intent", "channel/state/totals.c",
         "store_release(&readers->intent.total, total);", "", "sending", "drop_oldest"),
-    Bug("a reservation is marked after it is made", "channel/reserve.c",
-        *swapped("member_hold(m, index);", "store_release(&slot->word, word);"),
-        "sending", "reserve_memory"),
-    Bug("a completion is set before its error", "channel/end.c",
+    Bug("a reservation is marked after it is made", "channel/api/reserve.c",
+        "slot_reserve(&h->ch, &h->owner, storage.index, storage.word);",
+        "word_next(storage.word, SLOT_RESERVED, 0, h->owner.index, 0);\n"
+        "store_release((_Atomic uint64_t *)&h->ch.slots[storage.index].word, word);\n"
+        "owner_hold(&h->owner, storage.index);", "sending", "reserve_memory"),
+    Bug("a completion is set before its error", "channel/state/end.c",
         "copy_text_whole(ch->shared->error, error,",
         "store_release(&ch->shared->status.end, error ? END_ERROR : END_NORMAL);\n"
         "copy_text_whole(ch->shared->error, error,", "ending", "complete_with_error"),
-    Bug("a row is freed before what it holds", "channel/reap.c",
+    Bug("a record is freed before what it holds", "channel/recovery/reap.c",
         "uint64_t held = 0;",
         "uint64_t held = 0;\n"
-        "change_counted(ch, &entry->word, word, 0, crashed ? TOTAL_CRASHES : TOTAL_NONE);",
+        "change_counted(ch, &record->word, word, 0, crashed ? TOTAL_CRASHES : TOTAL_NONE);",
         "recovering", "reap_last_delivery"),
-    Bug("a withdrawal overwrites the take of an offer", "channel/rendezvous.c",
-        "atomic_compare_exchange_strong(&m->ch.slots[buffer->slot_].word, &offered, withdrawn)",
-        "m->ch.slots[buffer->slot_].word == offered &&\n"
-        "(m->ch.slots[buffer->slot_].word = withdrawn)", "sending", "offer_withdrawn"),
-    Bug("a sleep is not cut into slices", "channel/wait.c",
-        "return now_ns + 2 * ch->patrol_ns;", "return NEVER;", "receiving", "ack_message"),
-    Bug("a descriptor waits for a stopped peer's signal", "channel/pollable.c",
-        "!is_plainly_blocked(&m->ch, b)", "false", "receiving", "nack_message"),
+    Bug("a withdrawal overwrites the take of an offer", "channel/api/rendezvous.c",
+        "slot_withdraw(&h->ch, buffer->slot_, &buffer->receipt_)",
+        "h->ch.slots[buffer->slot_].word == buffer->receipt_ &&\n"
+        "(*(_Atomic uint64_t *)&h->ch.slots[buffer->slot_].word = buffer->receipt_ =\n"
+        "word_next(buffer->receipt_, SLOT_RESERVED, 0, h->owner.index, 0))",
+        "sending", "offer_withdrawn"),
+    Bug("a sleep is not cut into slices", "channel/wait/handle.c",
+        ".slice_ns = 2 * h->ch.table.period_ns,", ".slice_ns = NEVER / 2,", "receiving", "ack_message"),
+    Bug("a descriptor waits for a stopped peer's signal", "wait/pollable.c",
+        "!waiter->ops->plainly_blocked(waiter, b)", "false", "receiving", "nack_message"),
     Bug("a semaphore unlocks between counting and taking", "patterns/acquire.c",
         "l->held += request->weight;",
         "lock_release(&l->shared->lock, &l->segment);\n"
-        "object_lock(&l->shared->lock, &l->segment, NULL);\n"
+        "object_lock(&l->shared->lock, &l->segment, 0, NULL);\n"
         "l->held += request->weight;", "semaphore", "acquire_slots"),
-    Bug("a topic's end counts as spread too soon", "patterns/topic.c",
+    Bug("a topic's end counts as spread too soon", "patterns/topic_segment.c",
         "struct failure failure = {.rc = SHMQ_OK};",
         "struct failure failure = {.rc = SHMQ_OK};\nstore_release(&t->shared->end_spread, 1);",
         "topics", "complete_topic"),

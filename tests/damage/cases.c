@@ -1,6 +1,6 @@
 /* Particular damage that once stalled a channel, or cost messages that could have been saved. */
-#include "channel/order.h"
-#include "channel/slot.h"
+#include "channel/index/order.h"
+#include "channel/state/slot.h"
 #include "support/channel.h"
 #include "support/simulation.h"
 
@@ -124,7 +124,7 @@ static void a_damaged_slots_bytes_are_saved_before_it_is_freed(void **state)
     struct ends c = open_ends(NULL);
     send_words(c.w, "a b c d");
     struct slot *slots = view_of(c.name)->slots;
-    slots[1].word |= SLOT_INVALID;
+    *(_Atomic uint64_t *)&slots[1].word |= SLOT_INVALID;
     slots[2].size = UINT32_MAX;
     assert_ok(save_all(c.name));
     assert_string_equal(saved, "abd");
@@ -132,7 +132,7 @@ static void a_damaged_slots_bytes_are_saved_before_it_is_freed(void **state)
     assert_delivers(c.r, "e");
 }
 
-static void a_free_row_that_seems_to_hold_a_slot_keeps_nobody_out(void **state)
+static void a_free_record_that_seems_to_hold_a_slot_keeps_nobody_out(void **state)
 {
     const char *name = new_channel(NULL);
     view_of(name)->marks[0] = 0xff;
@@ -189,7 +189,7 @@ int main(void)
         TEST(the_end_does_not_come_before_what_the_retry_heap_lost),
         TEST(a_writer_is_not_held_up_by_a_queue_that_only_seems_full),
         TEST(a_damaged_slots_bytes_are_saved_before_it_is_freed),
-        TEST(a_free_row_that_seems_to_hold_a_slot_keeps_nobody_out),
+        TEST(a_free_record_that_seems_to_hold_a_slot_keeps_nobody_out),
         TEST(messages_are_saved_when_the_whole_first_page_is_gone),
         TEST(what_is_left_of_a_truncated_segment_is_saved),
     };

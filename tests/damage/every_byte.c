@@ -4,8 +4,8 @@
  * After each, a drain must be shown every message whose own slot was spared. Then the channel is
  * used to its end: it must deliver all of those, or say that it is damaged, and never just stall.
  */
-#include "channel/row.h"
-#include "channel/slot.h"
+#include "channel/state/marks.h"
+#include "channel/state/slot.h"
 #include "support/channel.h"
 #include "support/simulation.h"
 
@@ -120,7 +120,8 @@ static int save(void *scene, const shmq_msg *msg, const char *note)
 /* A dead reader's serial that became a live one's: its lease is then a live process's. */
 static bool dead_reader_seems_alive(const struct scene *s)
 {
-    return HIT(s, s->view.rows[1].word) && row_serial(s->view.rows[1].word) != 3;
+    return HIT(s, s->view.participants[1].word) &&
+           participant_serial(s->view.participants[1].word) != 3;
 }
 
 static const char *check_saving(struct scene *s)
@@ -205,9 +206,9 @@ static size_t list_ranges(const struct scene *s, struct range *ranges)
     ADD("header", v->shared, offsetof(struct shared, settled) + sizeof(struct cond));
     if (s->flags & SHMQ_CONTAINERS)
         return count; /* the rest is the same for both kinds of lock */
-    ADD("rows", v->rows, v->config.max_participants * sizeof *v->rows);
+    ADD("rows", v->participants, v->config.max_participants * sizeof *v->participants);
     for (uint32_t row = 0; row < v->config.max_participants; row++)
-        ADD("marks", row_marks(v, row), sizeof *v->marks);
+        ADD("marks", marks_of(v, row), sizeof *v->marks);
     ADD("ring", v->ring, (v->ring_mask + 1) * sizeof *v->ring);
     ADD("retry heap", v->retry_heap, v->slot_count * sizeof *v->retry_heap);
     ADD("extents", v->extents, (v->slot_count + 1) * sizeof *v->extents);

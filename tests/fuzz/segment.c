@@ -4,7 +4,8 @@
  * the segment. At the end, a channel that a drain accepts must work again or say that it is
  * damaged.
  */
-#include "channel/member.h"
+#include "channel/format/settings.h"
+#include "channel/wait/handle.h"
 #include "fuzz/fuzz.h"
 #include "support/simulation.h"
 
@@ -63,7 +64,7 @@ static int checked(int rc)
 
 static void require_inside(const void *handle, const void *data, size_t size)
 {
-    const struct segment *segment = &((const struct member *)handle)->ch.segment;
+    const struct segment *segment = &((const struct handle *)handle)->ch.segment;
     size_t offset = (uintptr_t)data - (uintptr_t)segment->header;
     REQUIRE(offset >= sizeof(struct shared) && offset <= segment->bytes &&
             size <= segment->bytes - offset);
@@ -88,7 +89,8 @@ static struct area pick_area(void)
     uint32_t slot = pick(view.slot_count);
     uint32_t row = pick(view.config.max_participants);
     const struct area areas[] = {
-        {&view.slots[slot].word, sizeof(uint64_t)},
+        {&view.slots[slot], sizeof(uint64_t)},
+        /* its word */
         {&view.slots[slot], offsetof(struct slot, payload)},
         {&shared->writers.lock, sizeof(struct lock)},
         {&shared->readers.lock, sizeof(struct lock)},
@@ -101,8 +103,8 @@ static struct area pick_area(void)
         {&shared->header, sizeof shared->header},
         {&shared->settings, 64},
         {shared->crashes, 2 * sizeof *shared->crashes},
-        {&view.rows[row], 80},
-        {row_marks(&view, row), sizeof(uint64_t)},
+        {&view.participants[row], 80},
+        {marks_of(&view, row), sizeof(uint64_t)},
         {&view.ring[slot], sizeof(uint64_t)},
         {&view.retry_heap[slot], sizeof(uint32_t)},
         {&view.extents[slot], 2 * sizeof(struct extent)},
@@ -146,7 +148,8 @@ static void do_damage(void)
         break;
     default: /* as a writer that knows the format might */
         *at = value;
-        view.shared->settings.checksum = settings_checksum(&view.shared->settings);
+        view.shared->settings.checksum =
+            settings_checksum(&view.shared->settings, view.config.format);
     }
 }
 

@@ -5,7 +5,7 @@
  * lock or participant behind. The channel, which starts with a crash to recover and a lock to
  * repair, must then still hold all its messages.
  */
-#include "channel/channel.h"
+#include "channel/format/channel.h"
 #include "property/injection.h"
 #include "support/channel.h"
 

@@ -1,4 +1,5 @@
 /* An operator's steps: drain, complete, abort, and stat. */
+#include "channel/recovery/locks.h"
 #include "property/world.h"
 #include "support/simulation.h"
 
@@ -108,7 +109,7 @@ void step_repair(void)
     struct channel view;
     assert_ok(channel_open(world.name, SEGMENT_WRITE, &view));
     (below(2) ? &view.shared->writers.lock : &view.shared->readers.lock)->dirty = 1;
-    assert_ok(lock_both(&view, PATIENTLY));
+    assert_ok(lock_both_or_busy(&view));
     unlock_both(&view);
     channel_close(&view);
 }
@@ -190,7 +191,7 @@ void compare_status(void)
     assert_int_equal(s->crashes, q->crashes);
     assert_int_equal(s->writers_finished, q->finished);
     assert_int_equal(s->orphaned + s->damaged + s->needs_repair, 0);
-    assert_int_equal(s->participant_count, WRITERS + READERS);
+    assert_int_equal(s->participant_count, WRITER_COUNT + READER_COUNT);
     assert_int_equal(s->message_count, s->reserved + s->queued + s->leased + s->dead);
     compare_sums(s);
     for (size_t i = 0; i < s->message_count - s->reserved; i++)

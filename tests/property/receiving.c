@@ -6,7 +6,7 @@ static struct reference *const q = &world.q;
 
 static struct reader *random_reader(void)
 {
-    return &world.readers[below(READERS)];
+    return &world.readers[below(READER_COUNT)];
 }
 
 static struct message *next_for(const struct reader *r)

@@ -146,7 +146,7 @@ static void send_to_rendezvous(struct writer *w)
 void step_send(void)
 {
     static unsigned char bytes[MOST_BATCH][LARGEST + 1];
-    struct writer *w = &world.writers[below(WRITERS)];
+    struct writer *w = &world.writers[below(WRITER_COUNT)];
     if (q->config.capacity == 0) {
         send_to_rendezvous(w);
         return;
@@ -171,7 +171,7 @@ void step_send(void)
 
 void step_reserve(void)
 {
-    struct writer *w = &world.writers[below(WRITERS)];
+    struct writer *w = &world.writers[below(WRITER_COUNT)];
     if (w->reserved == MOST_RESERVATIONS)
         return;
     struct reservation *r = &w->reservations[w->reserved];
@@ -203,7 +203,7 @@ static void commit_to_rendezvous(struct writer *w, struct reservation *r)
 
 void step_commit(void)
 {
-    struct writer *w = &world.writers[below(WRITERS)];
+    struct writer *w = &world.writers[below(WRITER_COUNT)];
     if (!w->reserved)
         return;
     struct reservation *r = &w->reservations[below(w->reserved)];
@@ -227,7 +227,7 @@ void step_commit(void)
 
 void step_unreserve(void)
 {
-    struct writer *w = &world.writers[below(WRITERS)];
+    struct writer *w = &world.writers[below(WRITER_COUNT)];
     if (!w->reserved)
         return;
     struct reservation *r = &w->reservations[below(w->reserved)];
@@ -239,7 +239,7 @@ void step_unreserve(void)
 
 void step_flush(void)
 {
-    struct writer *w = &world.writers[below(WRITERS)];
+    struct writer *w = &world.writers[below(WRITER_COUNT)];
     int rc = SHMQ_OK;
     EACH_MESSAGE (m, q)
         if (m->sender == w->serial && m->state >= FRESH && m->state <= LEASED)
@@ -249,7 +249,7 @@ void step_flush(void)
 
 void step_replace_writer(void)
 {
-    struct writer *w = &world.writers[below(WRITERS)];
+    struct writer *w = &world.writers[below(WRITER_COUNT)];
     shmq_writer *handle = w->handle;
     w->handle = NULL;
     for (size_t i = 0; i < w->reserved; i++)

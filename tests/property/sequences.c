@@ -55,7 +55,7 @@ static shmq_config random_config(shmq_full_mode mode, bool rendezvous)
     c.lease_ns = below(2) ? LEASE_PERIODS * PERIOD_NS - PERIOD_NS / 2 : 0;
     c.writers = below(4) ? 0 : 1 + below(4);
     c.flags = below(4) ? 0 : SHMQ_CONTAINERS;
-    c.max_participants = WRITERS + READERS;
+    c.max_participants = WRITER_COUNT + READER_COUNT;
     return c;
 }
 
@@ -82,9 +82,9 @@ static void end_world(void *unused)
     if (step)
         print_error("at step %d: SHMQ_SEED=%" PRIu64 " SHMQ_SEQUENCES=1 repeats this\n", step,
                     seed);
-    for (size_t i = 0; i < WRITERS; i++)
+    for (size_t i = 0; i < WRITER_COUNT; i++)
         shmq_writer_close(world.writers[i].handle);
-    for (size_t i = 0; i < READERS; i++)
+    for (size_t i = 0; i < READER_COUNT; i++)
         shmq_reader_close(world.readers[i].handle);
     shmq_unlink(world.name);
     world = (struct world){.name = world.name};
@@ -102,9 +102,9 @@ static void run_sequences(shmq_full_mode mode, bool rendezvous)
         world.random = seed << 3 | mode << 1 | rendezvous;
         world.q.config = random_config(mode, rendezvous);
         assert_ok(shmq_create(world.name, &world.q.config));
-        for (size_t i = 0; i < WRITERS; i++)
+        for (size_t i = 0; i < WRITER_COUNT; i++)
             writer_begin(&world.writers[i]);
-        for (size_t i = 0; i < READERS; i++)
+        for (size_t i = 0; i < READER_COUNT; i++)
             assert_ok(shmq_reader_open(world.name, NULL, &world.readers[i].handle));
         take_steps();
         end_world(NULL);

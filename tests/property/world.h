@@ -8,8 +8,8 @@
 #define PERIOD_NS SHMQ_MS(3600000)
 
 enum {
-    WRITERS = 2,
-    READERS = 3,
+    WRITER_COUNT = 2,
+    READER_COUNT = 3,
     MOST_RESERVATIONS = 3,
     MOST_RECEIPTS = 24,
     MOST_BATCH = 6,
@@ -47,8 +47,8 @@ struct world {
     uint64_t tags;
     unsigned writers_opened;
     struct reference q;
-    struct writer writers[WRITERS];
-    struct reader readers[READERS];
+    struct writer writers[WRITER_COUNT];
+    struct reader readers[READER_COUNT];
 };
 
 extern struct world world;

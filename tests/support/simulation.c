@@ -1,7 +1,7 @@
 /* The linker sends the library's clock readings, sleeps and mappings here. */
 #include "support/simulation.h"
 
-#include "channel/member.h"
+#include "channel/wait/handle.h"
 
 #include <linux/futex.h>
 #include <stdarg.h>
@@ -95,20 +95,20 @@ void *__wrap_mmap64(void *hint, size_t size, int protection, int flags, int fd, 
 }
 
 /* Its presence goes, and closing it then touches nothing shared, as in a forked child. */
-static void orphan(struct member *m)
+static void orphan(struct handle *h)
 {
-    presence_end(&m->ch.segment);
-    m->ch.segment.fork_epoch--;
+    presence_end(&h->ch.segment);
+    h->ch.segment.fork_epoch--;
 }
 
 void simulate_writer_crash(shmq_writer *w)
 {
-    orphan((struct member *)w);
+    orphan((struct handle *)w);
     shmq_writer_close(w);
 }
 
 void simulate_reader_crash(shmq_reader *r)
 {
-    orphan((struct member *)r);
+    orphan((struct handle *)r);
     shmq_reader_close(r);
 }

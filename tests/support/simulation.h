@@ -8,7 +8,7 @@
 #ifndef SHMQ_TESTS_SIMULATION_H
 #define SHMQ_TESTS_SIMULATION_H
 
-#include "channel/channel.h"
+#include "channel/format/channel.h"
 
 void simulate_passing(int64_t duration_ns);
 

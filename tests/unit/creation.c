@@ -42,7 +42,7 @@ static void every_setting_reads_back(void **state)
         CONFIG(.flags = SHMQ_SINGLE_READER, .capacity = 3, .max_size = 1000, .memory = 8192,
                .lease_ns = 5000000001, .full_mode = SHMQ_FULL_DROP_NEWEST, .max_deliveries = 65535,
                .mode = 0640, .group = getegid(), .writers = 7, .spare_slots = 9,
-               .max_participants = 11);
+               .max_participants = 11, .format = 1);
     assert_memory_equal(status_of(new_channel(config))->config, config, sizeof *config);
 }
 

@@ -1,6 +1,7 @@
 /* What Reader and Writer share: opening, calling the library, and closing. */
 #include "handle.h"
 
+#include "channel/api/internal.h"
 #include "config.h"
 #include "os/clock.h"
 #include "payload.h"
@@ -105,32 +106,25 @@ bool handle_call(Handle *h, attempt_fn *attempt, void *argument, int64_t timeout
     return true;
 }
 
+/* NULL until the handle is open. Once it is closed, this must not be used. */
+static struct waiter *waiter_of(const Handle *h)
+{
+    return h->reader ? reader_waiter(h->reader) : writer_waiter(h->writer);
+}
+
+/* The library pauses a long wait after each slice, so that Python's signal handlers can run. */
 static bool wait_in_slices(Handle *h, attempt_fn *attempt, void *argument, int64_t timeout_ns,
                            int *rc)
 {
-    int64_t end_ns = timeout_ns < 0 ? INT64_MAX : clock_now_ns() + timeout_ns;
-    int64_t left_ns = timeout_ns < 0 ? INT64_MAX : timeout_ns;
-    while (handle_call(h, attempt, argument, Py_MIN(left_ns, SLICE_NS), rc)) {
-        if (*rc != SHMQ_ETIMEDOUT || (left_ns = end_ns - clock_now_ns()) <= 0)
+    int64_t end_ns = timeout_ns < 0 ? NEVER : clock_after(clock_now_ns(), timeout_ns);
+    while (handle_call(h, attempt, argument, timeout_ns, rc)) {
+        bool paused = *rc == SHMQ_ETIMEDOUT && (h->closed || !waiter_of(h) || waiter_of(h)->paused);
+        if (!paused || (timeout_ns >= 0 && !(timeout_ns = clock_span(clock_now_ns(), end_ns))))
             return true;
-        if (timeout_ns < 0 && !h->closed && h->reader && insider_held_up(h->reader)) {
-            raise_as(SHMQ_ETIMEDOUT,
-                     "cannot receive from \"%U\": a message must be tried alone: settle what this "
-                     "reader holds, then receive again",
-                     h->name);
-            return false;
-        }
         if (PyErr_CheckSignals() < 0)
             return false;
     }
     return false;
-}
-
-/* A signal's handler may have closed the handle, forked, or let another thread into it. */
-static void keep_turn(Handle *h, bool keeps)
-{
-    if (!h->closed && !h->busy && h->forks == forks)
-        insider_keep_turn(h->writer, keeps);
 }
 
 bool handle_wait(Handle *h, attempt_fn *attempt, void *argument, size_t bytes_to_copy,
@@ -142,9 +136,10 @@ bool handle_wait(Handle *h, attempt_fn *attempt, void *argument, size_t bytes_to
     bool quick = bytes_to_copy <= COPY_UNDER_GIL_BYTES && h->config.capacity > 0;
     int rc = quick ? attempt(h, argument, SHMQ_NOWAIT) : SHMQ_ETIMEDOUT;
     if (rc == SHMQ_ETIMEDOUT && (!quick || timeout_ns != SHMQ_NOWAIT)) {
-        keep_turn(h, true);
         bool returned = wait_in_slices(h, attempt, argument, timeout_ns, &rc);
-        keep_turn(h, false);
+        /* A signal's handler may have closed the handle, forked, or let another thread into it. */
+        if (!h->closed && !h->busy && h->forks == forks && timeout_ns != SHMQ_NOWAIT)
+            waiter_give_up(waiter_of(h));
         if (!returned)
             return false;
     }
@@ -163,6 +158,7 @@ struct opening {
 static int attempt_open(Handle *h, void *argument, int64_t timeout_ns)
 {
     const struct opening *opening = argument;
+    timeout_ns = timeout_ns < 0 ? SLICE_NS : Py_MIN(timeout_ns, SLICE_NS);
     if (is_reader(h)) {
         shmq_reader_options options = SHMQ_READER_OPTIONS_INIT;
         options.create = opening->create;
@@ -187,8 +183,9 @@ static bool attach(Handle *h, struct opening *opening, int64_t wait_ns)
         return false;
     }
     h->config = *(h->reader ? shmq_reader_config(h->reader) : shmq_writer_config(h->writer));
-    if (window_open(&h->window, h->reader ? insider_reader_mapping(h->reader)
-                                          : insider_writer_mapping(h->writer)))
+    waiter_pause_every(waiter_of(h), SLICE_NS);
+    const struct segment *segment = waiter_of(h)->segment;
+    if (window_open(&h->window, (struct mapping){segment->header, segment->bytes}))
         return true;
     raise_as(SHMQ_ESYSTEM, "cannot map \"%U\": %s", h->name, strerror(errno));
     return false;
@@ -297,10 +294,8 @@ PyObject *handle_stop_waiting(Handle *h, PyObject *Py_UNUSED(unused))
 {
     if (!handle_ready(h))
         PyErr_Clear();
-    else if (h->reader)
-        insider_reader_stop_waiting(h->reader);
     else
-        insider_writer_stop_waiting(h->writer);
+        waiter_give_up(waiter_of(h));
     Py_RETURN_NONE;
 }
 

@@ -8,9 +8,14 @@
 #ifndef SHMQ_PYTHON_WINDOW_H
 #define SHMQ_PYTHON_WINDOW_H
 
-#include "channel/insider.h"
-
+#include <stdbool.h>
+#include <stddef.h>
 #include <sys/queue.h>
+
+struct mapping {
+    void *base;
+    size_t bytes;
+};
 
 /* A part that is lent. */
 struct pane {

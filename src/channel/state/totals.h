@@ -1,0 +1,20 @@
+/* Totals that stay exact when a process dies between making a change and counting it. */
+#ifndef SHMQ_CHANNEL_STATE_TOTALS_H
+#define SHMQ_CHANNEL_STATE_TOTALS_H
+
+#include "channel/state/sides.h"
+
+/*
+ * Under the readers' lock: if *word is `before`, make it `after` and add one to the total, which
+ * may be TOTAL_NONE. Returns whether it was.
+ */
+bool change_counted(const struct channel *ch, _Atomic uint64_t *word, uint64_t before,
+                    uint64_t after, enum total total);
+
+/* A total, with any change that was made and not yet counted. Safe with no lock. */
+uint64_t total_read(const struct channel *ch, enum total total);
+
+/* Under both locks, after a death and before any word is changed: finish the counting. */
+void totals_settle(const struct channel *ch);
+
+#endif

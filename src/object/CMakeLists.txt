@@ -1,0 +1,4 @@
+target_sources(shmq_objects PRIVATE
+  failure.c
+  object.c
+  participants.c)

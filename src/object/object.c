@@ -1,0 +1,67 @@
+/* What every kind of shared object does alike with its segment. */
+#include "object/object.h"
+
+#include "object/participants.h"
+#include "os/cancel.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+int object_find(const struct segment_kind *kind, const char *name, struct if_missing *if_missing,
+                struct segment *segment)
+{
+    int rc = shmq_cancel_fired(if_missing->deadline.cancel) ? cancel_error() : SHMQ_OK;
+    while (rc == SHMQ_OK || rc == SHMQ_EEXIST) {
+        rc = segment_open(kind, name, SEGMENT_WRITE, segment);
+        if (rc != SHMQ_ENOENT)
+            break;
+        rc = if_missing->config ? if_missing->create(name, if_missing->config)
+                                : segment_await(kind, &if_missing->deadline);
+    }
+    return rc;
+}
+
+static int check_flags(uint32_t flags, uint32_t known)
+{
+    if (flags & ~known)
+        return error_set(SHMQ_EINVAL, "flags %#" PRIx32 " are not all known", flags);
+    return SHMQ_OK;
+}
+
+int object_check_settings(uint32_t flags, const char *count_name, uint32_t count)
+{
+    if (count < 1 || count > PARTICIPANTS_MAX)
+        return error_set(SHMQ_EINVAL, "%s is %" PRIu32 ", and must be 1 to %d", count_name, count,
+                         PARTICIPANTS_MAX);
+    return check_flags(flags, SHMQ_CONTAINERS);
+}
+
+int object_check_remove_flags(unsigned flags)
+{
+    return check_flags(flags, SHMQ_REMOVE_FORCE);
+}
+
+int object_check_stat_arguments(unsigned flags, const void *out)
+{
+    return out ? check_flags(flags, 0) : error_set(SHMQ_EINVAL, "out is NULL");
+}
+
+int object_adopt(const struct segment *segment, bool valid, uint64_t bytes, uint32_t flags,
+                 uint32_t *mode, uint32_t *group)
+{
+    if (!valid || bytes != segment->bytes || segment->containers != !!(flags & SHMQ_CONTAINERS))
+        return error_set(SHMQ_ECORRUPT, "it is damaged: its settings make no sense");
+    struct stat file;
+    if (fstat(segment->fd, &file) != 0)
+        return error_from_errno("examining its file");
+    *mode = file.st_mode & 0777;
+    *group = file.st_gid;
+    return SHMQ_OK;
+}
+
+int object_lock(struct lock *lock, const struct segment *segment, int64_t lock_wait_ns,
+                const shmq_cancel *cancel)
+{
+    struct deadline deadline = lock_deadline(lock_wait_ns, cancel);
+    return lock_result(lock_acquire(lock, segment, &deadline), lock_wait_ns);
+}
