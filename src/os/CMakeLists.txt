@@ -11,5 +11,6 @@ target_sources(shmq_objects PRIVATE
   segment.c
   segment_create.c
   segment_names.c
+  signaller.c
   text.c
   time_namespace.c)

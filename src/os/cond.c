@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -68,6 +69,12 @@ void cond_sleep(const struct cond_ticket *tickets, size_t count, int64_t until_n
         until_ns = MIN(until_ns, limit_ns);
     }
     sleep_on_one(first, until_ns);
+}
+
+bool cond_fence_signaller(const struct cond *cond)
+{
+    return !load_acquire(&cond->unfenced) ||
+           syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) == 0;
 }
 
 static void wake(_Atomic uint32_t *word, int sleepers)

@@ -38,7 +38,7 @@ enum cond_role {
 struct cond {
     _Atomic uint32_t words[2]; /* by cond_role */
     _Atomic int32_t waker_cpu; /* a hint: where the latest wake came from */
-    uint32_t unused;
+    _Atomic uint32_t unfenced; /* its only signaller leaves the fence to waiters: signaller.h */
 };
 
 /* The right to sleep until the next signal. */
@@ -47,11 +47,16 @@ struct cond_ticket {
     uint32_t value;
 };
 
+/* After a fence: make one for an unfenced signaller too. False, with errno, if the kernel refuses.
+ */
+bool cond_fence_signaller(const struct cond *cond);
+
 static inline struct cond_ticket cond_arm(struct cond *cond, enum cond_role role)
 {
     _Atomic uint32_t *word = &cond->words[role];
     uint32_t value = atomic_fetch_or(word, COND_ARMED) | COND_ARMED;
-    cpu_fence_after_rmw(); /* pairs with the signaller's */
+    cpu_fence_after_rmw();      /* pairs with the signaller's */
+    cond_fence_signaller(cond); /* if that fails, a wake-up may be lost, as it may at a death */
     return (struct cond_ticket){word, value};
 }
 
@@ -70,12 +75,16 @@ void cond_sleep(const struct cond_ticket *tickets, size_t count, int64_t until_n
 
 void cond_wake_armed(struct cond *cond);
 
+static inline bool cond_is_armed(const struct cond *cond)
+{
+    return (load_relaxed(&cond->words[COND_TAKER]) | load_relaxed(&cond->words[COND_WATCHER])) &
+           COND_ARMED;
+}
+
 /* Wake one taker and every watcher. The caller has fenced since changing the condition. */
 static inline void cond_signal(struct cond *cond)
 {
-    uint32_t both =
-        load_relaxed(&cond->words[COND_TAKER]) | load_relaxed(&cond->words[COND_WATCHER]);
-    if (unlikely(both & COND_ARMED))
+    if (unlikely(cond_is_armed(cond)))
         cond_wake_armed(cond);
 }
 

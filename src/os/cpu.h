@@ -62,7 +62,15 @@ static inline void cpu_fence(void)
 #endif
 }
 
-/* The same straight after an atomic read-modify-write, which on x86 has already done it. */
+/* Orders earlier loads before later ones. */
+static inline void cpu_fence_loads(void)
+{
+#if !defined(__SANITIZE_THREAD__)
+    atomic_thread_fence(memory_order_acquire);
+#endif
+}
+
+/* A cpu_fence() straight after an atomic read-modify-write, which on x86 has already done it. */
 static inline void cpu_fence_after_rmw(void)
 {
 #if defined(__x86_64__)

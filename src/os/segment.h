@@ -65,6 +65,8 @@ enum segment_access {
     SEGMENT_SALVAGE, /* as SEGMENT_READ, whatever its header says */
 };
 
+bool segment_name_is_valid(const char *name);
+
 int segment_create(const struct segment_kind *kind, const char *name,
                    const struct segment_plan *plan);
 

@@ -18,7 +18,7 @@
 #define UNLINKING_BYTE     ((off_t)1 << 60) /* clear of those that presence.c locks */
 #define UNLINK_PATIENCE_NS NS_PER_S
 
-static bool name_is_valid(const char *name)
+bool segment_name_is_valid(const char *name)
 {
     static const char allowed[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-";
@@ -28,7 +28,7 @@ static bool name_is_valid(const char *name)
 
 int path_for(const struct segment_kind *kind, const char *name, struct path *path)
 {
-    if (!name_is_valid(name))
+    if (!segment_name_is_valid(name))
         return error_set(SHMQ_EINVAL,
                          "a name is 1 to %d of A-Z a-z 0-9 . _ - and does not start with . or -",
                          SHMQ_NAME_MAX);
@@ -155,7 +155,8 @@ int segment_list(const struct segment_kind *kind, int (*visit)(void *context, co
     size_t skip = strlen(kind->prefix);
     for (int i = 0; i < count; i++) {
         const char *file = entries[i]->d_name;
-        if (rc == SHMQ_OK && strncmp(file, kind->prefix, skip) == 0 && name_is_valid(file + skip))
+        if (rc == SHMQ_OK && strncmp(file, kind->prefix, skip) == 0 &&
+            segment_name_is_valid(file + skip))
             rc = visit(context, file + skip);
         free(entries[i]);
     }
