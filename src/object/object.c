@@ -5,6 +5,7 @@
 #include "os/cancel.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/stat.h>
 
 int object_find(const struct segment_kind *kind, const char *name, struct if_missing *if_missing,
@@ -21,11 +22,41 @@ int object_find(const struct segment_kind *kind, const char *name, struct if_mis
     return rc;
 }
 
-static int check_flags(uint32_t flags, uint32_t known)
+int object_check_flags(uint32_t flags, uint32_t known)
 {
     if (flags & ~known)
         return error_set(SHMQ_EINVAL, "flags %#" PRIx32 " are not all known", flags);
     return SHMQ_OK;
+}
+
+int object_check_ranges(const struct setting_range *ranges, size_t count)
+{
+    for (const struct setting_range *r = ranges; r < ranges + count; r++)
+        if (r->value < r->least || r->value > r->most)
+            return error_set(SHMQ_EINVAL, "%s is %" PRIu64 ", and must be %" PRIu64 " to %" PRIu64,
+                             r->name, r->value, r->least, r->most);
+    return SHMQ_OK;
+}
+
+int object_check_memory(uint64_t memory, uint64_t max_size)
+{
+    if (memory < max_size)
+        return error_set(SHMQ_EINVAL,
+                         "memory (%" PRIu64 " bytes) cannot hold one message of max-size (%" PRIu64
+                         " bytes)",
+                         memory, max_size);
+    return SHMQ_OK;
+}
+
+uint64_t object_checksum(const void *settings, size_t bytes, uint32_t format)
+{
+    uint64_t sum = format;
+    for (size_t at = 0; at < bytes; at += sizeof sum) {
+        uint64_t word;
+        memcpy(&word, (const char *)settings + at, sizeof word);
+        sum = (sum ^ word) * 0x100000001b3;
+    }
+    return sum;
 }
 
 int object_check_settings(uint32_t flags, const char *count_name, uint32_t count)
@@ -33,17 +64,17 @@ int object_check_settings(uint32_t flags, const char *count_name, uint32_t count
     if (count < 1 || count > PARTICIPANTS_MAX)
         return error_set(SHMQ_EINVAL, "%s is %" PRIu32 ", and must be 1 to %d", count_name, count,
                          PARTICIPANTS_MAX);
-    return check_flags(flags, SHMQ_CONTAINERS);
+    return object_check_flags(flags, SHMQ_CONTAINERS);
 }
 
 int object_check_remove_flags(unsigned flags)
 {
-    return check_flags(flags, SHMQ_REMOVE_FORCE);
+    return object_check_flags(flags, SHMQ_REMOVE_FORCE);
 }
 
 int object_check_stat_arguments(unsigned flags, const void *out)
 {
-    return out ? check_flags(flags, 0) : error_set(SHMQ_EINVAL, "out is NULL");
+    return out ? object_check_flags(flags, 0) : error_set(SHMQ_EINVAL, "out is NULL");
 }
 
 int object_adopt(const struct segment *segment, bool valid, uint64_t bytes, uint32_t flags,

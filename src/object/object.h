@@ -25,6 +25,19 @@ struct if_missing {
 int object_find(const struct segment_kind *kind, const char *name, struct if_missing *if_missing,
                 struct segment *segment);
 
+struct setting_range {
+    const char *name;
+    uint64_t value, least, most;
+};
+
+/* These three name the setting that they refuse. */
+int object_check_ranges(const struct setting_range *ranges, size_t count);
+int object_check_memory(uint64_t memory, uint64_t max_size);
+int object_check_flags(uint32_t flags, uint32_t known);
+
+/* FNV-1a's step, on 64-bit words. It starts from the format, so no other format's settings pass. */
+uint64_t object_checksum(const void *settings, size_t bytes, uint32_t format);
+
 /* Check flags that may only be SHMQ_CONTAINERS, and a count of 1 to PARTICIPANTS_MAX. */
 int object_check_settings(uint32_t flags, const char *count_name, uint32_t count);
 

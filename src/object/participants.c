@@ -50,6 +50,21 @@ int participants_find_free(const struct participant_table *table, uint32_t *inde
     return SHMQ_OK;
 }
 
+int participants_claim(const struct participant_table *table, uint64_t word, uint32_t *index)
+{
+    int rc;
+    while ((rc = participants_find_free(table, index)) == SHMQ_OK) {
+        /* The count goes first, so that a check reaches the record whenever the caller dies. */
+        uint32_t used = load_relaxed(table->used);
+        uint64_t free_word = 0;
+        if ((*index < used || atomic_compare_exchange_strong(table->used, &used, *index + 1)) &&
+            atomic_compare_exchange_strong((_Atomic uint64_t *)participant_record(table, *index),
+                                           &free_word, word))
+            break;
+    }
+    return rc;
+}
+
 void participant_enter(const struct participant_table *table, uint32_t index, uint64_t word,
                        pid_t pid)
 {

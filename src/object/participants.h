@@ -53,7 +53,7 @@ struct participant_table {
     uint32_t most;
     int64_t period_ns; /* between checks */
     /* These three are in the segment. Any value of the last two is harmless. */
-    _Atomic uint32_t *used; /* no record from here on was ever taken; under the object's lock */
+    _Atomic uint32_t *used;      /* no record from here on was ever taken */
     _Atomic int64_t *checked_ns; /* whoever moves it forward makes the next check */
     _Atomic uint32_t *cursors;   /* where the next check starts: holders low, the idle high */
 };
@@ -84,7 +84,10 @@ bool participant_has_crashed(const struct participant_table *table, uint32_t ind
 /* Find the first free record, which stays free under the object's lock. Else SHMQ_EBUSY. */
 int participants_find_free(const struct participant_table *table, uint32_t *index);
 
-/* Under the object's lock, with the rest of a free record filled in: take it, with this word. */
+/* For a table with no lock, whose free words are 0: set one to `word`. Else SHMQ_EBUSY. */
+int participants_claim(const struct participant_table *table, uint64_t word, uint32_t *index);
+
+/* With the rest of a record that was found or claimed filled in: take it, with this word. */
 void participant_enter(const struct participant_table *table, uint32_t index, uint64_t word,
                        pid_t pid);
 

@@ -13,10 +13,7 @@ enum {
 
 static int check_limits(const struct settings *s)
 {
-    const struct {
-        const char *name;
-        uint64_t value, least, most;
-    } limits[] = {
+    const struct setting_range limits[] = {
         {"capacity", s->capacity, 0, 1 << 24},
         {"max-size", s->max_size, 0, 1 << 30},
         {"memory", s->memory, 0, (uint64_t)128 << 30},
@@ -25,15 +22,11 @@ static int check_limits(const struct settings *s)
         {"spare-slots", s->spare_slots, 1, 1 << 24},
         {"max-participants", s->max_participants, 1, 4096},
     };
-    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
-        if (limits[i].value < limits[i].least || limits[i].value > limits[i].most)
-            return error_set(SHMQ_EINVAL, "%s is %" PRIu64 ", and must be %" PRIu64 " to %" PRIu64,
-                             limits[i].name, limits[i].value, limits[i].least, limits[i].most);
-    if (s->memory < s->max_size)
-        return error_set(SHMQ_EINVAL,
-                         "memory (%" PRIu64 " bytes) cannot hold one message of max-size (%" PRIu64
-                         " bytes)",
-                         s->memory, s->max_size);
+    int rc = object_check_ranges(limits, sizeof limits / sizeof *limits);
+    if (rc == SHMQ_OK)
+        rc = object_check_memory(s->memory, s->max_size);
+    if (rc != SHMQ_OK)
+        return rc;
     if (s->lease_ns < 0)
         return error_set(SHMQ_EINVAL, "the lease time is negative");
     if (s->flags & ~(uint32_t)KNOWN_FLAGS)
@@ -44,16 +37,9 @@ static int check_limits(const struct settings *s)
     return SHMQ_OK;
 }
 
-/* FNV-1a's step, on 64-bit words. It starts from the version, so no other format's settings pass.
- */
 uint64_t settings_checksum(const struct settings *settings, uint32_t format)
 {
-    uint64_t words[offsetof(struct settings, checksum) / sizeof(uint64_t)];
-    memcpy(words, settings, sizeof words);
-    uint64_t sum = format;
-    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
-        sum = (sum ^ words[i]) * 0x100000001b3;
-    return sum;
+    return object_checksum(settings, offsetof(struct settings, checksum), format);
 }
 
 static struct settings settings_from(const shmq_config *c)
