@@ -3,6 +3,7 @@ target_sources(shmq_objects PRIVATE
   limiter.c
   limiter_stat.c
   publish.c
+  select.c
   subscribe.c
   topic.c
   topic_segment.c
