@@ -28,6 +28,9 @@ endforeach()
 foreach(name bucket semaphore topics)
   shmq_add_sweep(${name} LIBRARIES patterns_support)
 endforeach()
+foreach(name stream_reading stream_writing)
+  shmq_add_sweep(${name} LIBRARIES stream_support)
+endforeach()
 
 find_program(SHMQ_PYTHON python3 HINTS /usr/bin REQUIRED)
 add_test(NAME crash.planted_bugs
