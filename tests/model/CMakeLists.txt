@@ -1,5 +1,6 @@
-# The model is the same whatever the build.
+# The models are the same whatever the build.
 if(NOT SHMQ_SANITIZE)
-  add_test(NAME model COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh)
-  set_tests_properties(model PROPERTIES TIMEOUT 1800 SKIP_RETURN_CODE 77)
+  add_test(NAME model COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh channel)
+  add_test(NAME model.stream COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh stream)
+  set_tests_properties(model model.stream PROPERTIES TIMEOUT 1800 SKIP_RETURN_CODE 77)
 endif()
