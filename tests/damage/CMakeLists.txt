@@ -1,2 +1,3 @@
 shmq_add_test(cases LIBRARIES test_simulation)
 shmq_add_test(every_byte LIBRARIES test_simulation)
+shmq_add_test(stream_bytes LIBRARIES stream_support test_simulation)

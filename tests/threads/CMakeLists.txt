@@ -15,14 +15,20 @@ include_directories(${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PR
 link_libraries(PkgConfig::CMOCKA PkgConfig::BSD Threads::Threads)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/tests)
 
-add_library(threads_test OBJECT orderings.c one_mapping.c ${support_sources})
-add_executable(threads_orderings $<TARGET_OBJECTS:threads_test> ${library_sources})
+add_library(threads_support OBJECT one_mapping.c ../stream/support.c ${support_sources})
+add_library(threads_library OBJECT ${library_sources})
 
 # The planted bug: every release store is relaxed.
-add_executable(threads_weakened $<TARGET_OBJECTS:threads_test> ${library_sources})
-target_compile_options(threads_weakened PRIVATE -w -U__ATOMIC_RELEASE -D__ATOMIC_RELEASE=__ATOMIC_RELAXED)
-set_target_properties(threads_orderings threads_weakened PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_library(threads_weak_library OBJECT ${library_sources})
+target_compile_options(threads_weak_library PRIVATE -w -U__ATOMIC_RELEASE -D__ATOMIC_RELEASE=__ATOMIC_RELAXED)
+set_target_properties(threads_library threads_weak_library PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-add_test(NAME threads COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh
-  $<TARGET_FILE:threads_orderings> $<TARGET_FILE:threads_weakened>)
-set_tests_properties(threads PROPERTIES TIMEOUT 600)
+foreach(name orderings streams)
+  add_library(threads_${name}_test OBJECT ${name}.c)
+  set(test $<TARGET_OBJECTS:threads_${name}_test> $<TARGET_OBJECTS:threads_support>)
+  add_executable(threads_${name} ${test} $<TARGET_OBJECTS:threads_library>)
+  add_executable(threads_${name}_weakened ${test} $<TARGET_OBJECTS:threads_weak_library>)
+  add_test(NAME threads.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh
+    $<TARGET_FILE:threads_${name}> $<TARGET_FILE:threads_${name}_weakened>)
+  set_tests_properties(threads.${name} PROPERTIES TIMEOUT 600)
+endforeach()

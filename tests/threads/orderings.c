@@ -4,11 +4,10 @@
  */
 #include "support/channel.h"
 #include "support/random.h"
+#include "threads/require.h"
 
 #include <pthread.h>
 #include <shmq/limit.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 enum {
     ROUNDS = 3000, /* of each writer */
@@ -19,12 +18,6 @@ enum {
 
 #define SMALL(...)                                                                                 \
     CONFIG(.capacity = 8, .spare_slots = 12, .max_size = SIZE_MOST, .memory = 1 << 16, __VA_ARGS__)
-
-/* cmocka's assertions are for the main thread. */
-#define require(condition)                                                                         \
-    ((condition) ? (void)0                                                                         \
-                 : (fprintf(stderr, "line %d: %s; %s\n", __LINE__, #condition, shmq_last_error()), \
-                    abort()))
 
 struct part {
     pthread_t thread;
