@@ -43,9 +43,9 @@ enum {
     SHMQ_ENOENT = -9,      /* no such channel, or it was unlinked and nobody can end this wait */
     SHMQ_EACCES = -10,     /* file permissions forbid it */
     SHMQ_ECORRUPT = -11,   /* damaged, or not shmq's */
-    SHMQ_EVERSION = -12,   /* made by a newer shmq, or for another libc or word size */
+    SHMQ_EVERSION = -12,   /* made by a newer shmq, for another ABI, or before a reboot */
     SHMQ_EINVAL = -13,     /* a bad argument */
-    SHMQ_ENOSPC = -14,     /* /dev/shm has no room */
+    SHMQ_ENOSPC = -14,     /* shmq_directory() has no room */
     SHMQ_EDEADFULL = -15,  /* only dead letters stand in the way of this send: drain them */
     SHMQ_ENAMESPACE = -16, /* in use from another PID namespace: see SHMQ_CONTAINERS */
     SHMQ_EFORKED = -17,    /* the handle belongs to the parent process */
@@ -63,6 +63,13 @@ const char *shmq_last_error(void);
 
 /* The library's version, as "major.minor.patch". */
 const char *shmq_version(void);
+
+/*
+ * The folder that holds the segments: $SHMQ_DIR, or /dev/shm if that is unset or empty or the
+ * program is set-user-id. It must exist, and its full path may have up to 400 bytes. Each call that
+ * takes a name reads the variable, so do not change it while handles are open.
+ */
+const char *shmq_directory(void);
 
 #define SHMQ_NOWAIT  ((int64_t)0)
 #define SHMQ_FOREVER ((int64_t)-1)
@@ -137,7 +144,7 @@ typedef struct shmq_config {
     }
 
 /*
- * Create the shared-memory object /shmq.NAME. It appears whole or not at all, and of racing
+ * Create the file shmq.NAME in shmq_directory(). It appears whole or not at all, and of racing
  * creators one wins. It outlives its processes. It does not outlive a reboot.
  *
  * Returns SHMQ_OK, SHMQ_EEXIST, SHMQ_ENOSPC or SHMQ_EACCES.
@@ -179,6 +186,36 @@ int shmq_remove(const char *name, unsigned flags);
 /* Call visit with each channel's name, in order. A nonzero result stops the walk and is returned.
  */
 int shmq_list(int (*visit)(void *context, const char *name), void *context);
+
+/* ---- Temporary channels --------------------------------------------------------------------- */
+
+/*
+ * A claim says that a process has a use for a temporary channel. It ends when it is closed, and at
+ * an exec or a death. A forked child has a claim of its own for each of its parent's.
+ */
+typedef struct shmq_claim shmq_claim;
+
+/* As shmq_create(), and claim it. With no claim and no open handle left, it is an orphan. */
+int shmq_create_temporary(const char *name, const shmq_config *config, shmq_claim **out);
+
+/* Claim an existing channel. Returns SHMQ_OK, SHMQ_ENOENT, SHMQ_EACCES or SHMQ_EBUSY. */
+int shmq_claim_open(const char *name, shmq_claim **out);
+
+/* Removes nothing. NULL is ignored. */
+void shmq_claim_close(shmq_claim *claim);
+
+enum {
+    SHMQ_ORPHANS_DRY_RUN = 1 << 0, /* only visit them */
+};
+
+typedef int (*shmq_orphan_visitor)(void *context, const char *name, uint64_t bytes);
+
+/*
+ * Remove the caller's own orphans, or everybody's for root, with whatever they hold. It never takes
+ * a channel that shmq_create() made. visit, unless NULL, hears of each one that has gone; a nonzero
+ * result stops the walk and is returned.
+ */
+int shmq_remove_orphans(unsigned flags, shmq_orphan_visitor visit, void *context);
 
 /* ---- Messages ------------------------------------------------------------------------------- */
 

@@ -1,4 +1,5 @@
 target_sources(shmq_objects PRIVATE
+  boot.c
   bytes.c
   cancel.c
   cond.c
@@ -11,6 +12,7 @@ target_sources(shmq_objects PRIVATE
   segment.c
   segment_create.c
   segment_names.c
+  segment_orphans.c
   signaller.c
   text.c
   time_namespace.c)

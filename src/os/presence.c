@@ -193,3 +193,8 @@ bool presence_alone(const struct segment *segment)
     return find_locked(fd, 0, ours) == NONE_LOCKED &&
            find_locked(fd, ours + 1, SERIALS) == NONE_LOCKED;
 }
+
+bool presence_none_in(int fd)
+{
+    return find_locked(fd, 0, SERIALS) == NONE_LOCKED;
+}

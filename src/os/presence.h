@@ -35,6 +35,9 @@ bool presence_can_probe(const struct segment *segment);
 /* Whether this mapping's is the only presence. In doubt it says no. */
 bool presence_alone(const struct segment *segment);
 
+/* Whether the open file has no presence at all. In doubt it says no. */
+bool presence_none_in(int fd);
+
 /* Within one PID namespace: whether a process with a presence has this thread. In doubt, yes. */
 bool presence_has_thread(const struct segment *segment, pid_t thread);
 

@@ -1,4 +1,5 @@
 /* Opening a segment with its checks, and keeping hold of its file. */
+#include "os/boot.h"
 #include "os/descriptor.h"
 #include "os/error.h"
 #include "os/presence.h"
@@ -36,6 +37,17 @@ static int foreign(const struct segment_kind *kind, const struct path *path)
     return error_set(SHMQ_ECORRUPT, "%s is not a shmq %s", path->file, kind->noun);
 }
 
+/* Its times and its locks' holders mean nothing after a reboot, and its pages may be of any age. */
+static int check_boot(const struct segment_header *header)
+{
+    uint32_t ours = header->boot_check == ~header->boot ? boot_id() : 0;
+    if (ours == 0 || ours == header->boot)
+        return SHMQ_OK;
+    return error_set(SHMQ_EVERSION,
+                     "it is left from an earlier boot, or from another machine; shmq-drain can "
+                     "save a channel's messages, and \"shmq-rm --force\" removes it");
+}
+
 static int check_header(const struct segment_kind *kind, const struct path *path,
                         const struct segment *segment)
 {
@@ -55,7 +67,7 @@ static int check_header(const struct segment_kind *kind, const struct path *path
     if (header->bytes != segment->bytes)
         return error_set(SHMQ_ECORRUPT, "it is damaged: %s has %zu bytes, and should have %" PRIu64,
                          path->file, segment->bytes, header->bytes);
-    return SHMQ_OK;
+    return check_boot(header);
 }
 
 /*

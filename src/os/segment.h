@@ -18,6 +18,10 @@ enum {
     SEGMENT_CONTAINERS = 1 << 0, /* its locks are token locks, so PID namespaces may mix */
 };
 
+enum {
+    SEGMENT_TEMPORARY = 0x706d6574, /* a lifetime: four bytes, so that damage hardly makes it */
+};
+
 /* How every segment starts. Only serials changes after creation. */
 struct segment_header {
     char magic[8];
@@ -25,9 +29,10 @@ struct segment_header {
     uint32_t abi; /* what a pthread_mutex_t's bytes mean: libc, word size, mutex size */
     uint64_t bytes;
     uint32_t flags;
-    uint32_t unused;
-    _Atomic uint64_t serials; /* how many presences there have been */
-    uint64_t reserved;
+    uint32_t lifetime;          /* SEGMENT_TEMPORARY, or else it lasts until it is removed */
+    _Atomic uint64_t serials;   /* how many presences there have been */
+    uint32_t boot;              /* boot_id() at its creation */
+    uint32_t boot_check;        /* its complement, or else the boot is unknown */
     int64_t clock_offset_ns;    /* of the creator's time namespace */
     int64_t clock_offset_check; /* its complement, or else the offset is unknown */
 };
@@ -70,6 +75,10 @@ bool segment_name_is_valid(const char *name);
 int segment_create(const struct segment_kind *kind, const char *name,
                    const struct segment_plan *plan);
 
+/* The same; but unless claim is NULL the segment is temporary, and *claim is its first claim. */
+int segment_create_claimed(const struct segment_kind *kind, const char *name,
+                           const struct segment_plan *plan, shmq_claim **claim);
+
 /* Map an object whose header checks out. The caller checks the rest against segment->bytes. */
 int segment_open(const struct segment_kind *kind, const char *name, enum segment_access access,
                  struct segment *segment);
@@ -102,6 +111,9 @@ int segment_unlink(const struct segment_kind *kind, const char *name);
 /* Unlink an open segment's name, unless the name has since passed to another. */
 int segment_unlink_own(const struct segment_kind *kind, const char *name,
                        const struct segment *segment);
+
+/* As shmq_claim_open(). */
+int segment_claim(const struct segment_kind *kind, const char *name, shmq_claim **out);
 
 /* As shmq_list(). */
 int segment_list(const struct segment_kind *kind, int (*visit)(void *context, const char *name),

@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define DEFAULT_DIRECTORY  "/dev/shm"
 #define UNLINKING_BYTE     ((off_t)1 << 60) /* clear of those that presence.c locks */
 #define UNLINK_PATIENCE_NS NS_PER_S
 
@@ -26,19 +27,42 @@ bool segment_name_is_valid(const char *name)
     return length >= 1 && length <= SHMQ_NAME_MAX && !name[length] && !strchr(".-", name[0]);
 }
 
+const char *shmq_directory(void)
+{
+    const char *chosen = secure_getenv("SHMQ_DIR");
+    return chosen && *chosen ? chosen : DEFAULT_DIRECTORY;
+}
+
+int path_in_directory(const char *prefix, const char *name, struct path *path)
+{
+    const char *directory = shmq_directory();
+    char base[PATH_MAX] = "";
+    if (*directory != '/' && !getcwd(base, sizeof base))
+        return error_from_errno("finding the folder that SHMQ_DIR is relative to");
+    int length =
+        snprintf(path->file, sizeof path->file, "%s%s%s/", base, *base ? "/" : "", directory);
+    if (length > DIRECTORY_MAX + 1)
+        return error_set(SHMQ_EINVAL, "the full path of SHMQ_DIR has %d bytes, and the most is %d",
+                         length - 1, DIRECTORY_MAX);
+    snprintf(path->file + length, sizeof path->file - (size_t)length, "%s%s", prefix, name);
+    return SHMQ_OK;
+}
+
 int path_for(const struct segment_kind *kind, const char *name, struct path *path)
 {
     if (!segment_name_is_valid(name))
         return error_set(SHMQ_EINVAL,
                          "a name is 1 to %d of A-Z a-z 0-9 . _ - and does not start with . or -",
                          SHMQ_NAME_MAX);
-    snprintf(path->file, sizeof path->file, SHM_DIR "/%s%s", kind->prefix, name);
-    return SHMQ_OK;
+    return path_in_directory(kind->prefix, name, path);
 }
 
 int segment_missing(const struct segment_kind *kind)
 {
-    return error_set(SHMQ_ENOENT, "there is no such %s", kind->noun);
+    const char *directory = shmq_directory();
+    return strcmp(directory, DEFAULT_DIRECTORY) == 0
+               ? error_set(SHMQ_ENOENT, "there is no such %s", kind->noun)
+               : error_set(SHMQ_ENOENT, "there is no such %s in %s", kind->noun, directory);
 }
 
 int path_open(const struct path *path, int access_mode)
@@ -91,19 +115,25 @@ static int unlink_if_same(const struct segment_kind *kind, const struct path *pa
     return ours.st_ino == named.st_ino ? unlink_path(kind, path) : segment_missing(kind);
 }
 
+int wait_for_remover(int64_t since_ns)
+{
+    int64_t now_ns = clock_now_ns();
+    if (now_ns - since_ns >= UNLINK_PATIENCE_NS)
+        return error_set(SHMQ_EBUSY, "another process is removing it, and may be stopped");
+    cond_sleep(NULL, 0, now_ns + NS_PER_MS, NULL);
+    return SHMQ_OK;
+}
+
 /*
  * Linux unlinks names, not files. So every unlinker locks the file that it means, and then checks
  * that the name is still that file's. Until it lets go, no other can free the name for a newer
  * file. Its death lets go too, and a stopped one makes the others give up.
  */
-static int unlink_file(const struct segment_kind *kind, const struct path *path, int fd)
+int unlink_file(const struct segment_kind *kind, const struct path *path, int fd)
 {
-    for (int64_t end_ns = clock_now_ns() + UNLINK_PATIENCE_NS; !may_unlink(fd);) {
-        int64_t now_ns = clock_now_ns();
-        if (now_ns >= end_ns)
-            return error_set(SHMQ_EBUSY, "another process is removing it, and may be stopped");
-        cond_sleep(NULL, 0, now_ns + NS_PER_MS, NULL);
-    }
+    for (int64_t since_ns = clock_now_ns(); !may_unlink(fd);)
+        if (wait_for_remover(since_ns) != SHMQ_OK)
+            return SHMQ_EBUSY;
     int rc = unlink_if_same(kind, path, fd);
     int saved = errno;
     struct flock range = unlinking_lock(F_UNLCK);
@@ -141,25 +171,42 @@ static int by_name(const struct dirent **a, const struct dirent **b)
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-int segment_list(const struct segment_kind *kind, int (*visit)(void *context, const char *name),
-                 void *context)
+int directory_list(int (*visit)(void *context, const char *file), void *context)
 {
-    if (!visit)
-        return error_set(SHMQ_EINVAL, "cannot list " SHM_DIR ": visit is NULL");
     struct dirent **entries;
-    int count = scandir(SHM_DIR, &entries, NULL, by_name);
+    int count = scandir(shmq_directory(), &entries, NULL, by_name);
     if (count < 0)
-        return error_from_errno("cannot list " SHM_DIR);
+        return error_from_errno("cannot list %s", shmq_directory());
 
     int rc = SHMQ_OK;
-    size_t skip = strlen(kind->prefix);
     for (int i = 0; i < count; i++) {
-        const char *file = entries[i]->d_name;
-        if (rc == SHMQ_OK && strncmp(file, kind->prefix, skip) == 0 &&
-            segment_name_is_valid(file + skip))
-            rc = visit(context, file + skip);
+        if (rc == SHMQ_OK)
+            rc = visit(context, entries[i]->d_name);
         free(entries[i]);
     }
     free(entries);
     return rc;
+}
+
+struct listing {
+    const char *prefix;
+    int (*visit)(void *context, const char *name);
+    void *context;
+};
+
+static int visit_if_of_kind(void *context, const char *file)
+{
+    const struct listing *listing = context;
+    size_t skip = strlen(listing->prefix);
+    bool is_of_kind =
+        strncmp(file, listing->prefix, skip) == 0 && segment_name_is_valid(file + skip);
+    return is_of_kind ? listing->visit(listing->context, file + skip) : SHMQ_OK;
+}
+
+int segment_list(const struct segment_kind *kind, int (*visit)(void *context, const char *name),
+                 void *context)
+{
+    if (!visit)
+        return error_set(SHMQ_EINVAL, "cannot list %s: visit is NULL", shmq_directory());
+    return directory_list(visit_if_of_kind, &(struct listing){kind->prefix, visit, context});
 }

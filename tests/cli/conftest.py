@@ -38,6 +38,15 @@ def name(new_name):
 
 
 @pytest.fixture
+def own_directory(tmp_path, monkeypatch):
+    """An empty $SHMQ_DIR."""
+    folder = tmp_path / "segments"
+    folder.mkdir()
+    monkeypatch.setenv("SHMQ_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture
 def spawn(new_name):
     """Popen in a process group of its own, which is killed before the names are cleaned up."""
     children = []

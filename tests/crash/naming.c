@@ -2,6 +2,7 @@
 #include "crash/channel/scenario.h"
 
 #include <glob.h>
+#include <limits.h>
 #include <stdio.h>
 
 enum {
@@ -22,8 +23,8 @@ static void sweep_on_new_name(const char *title, const char *detail, child_body 
 /* Those that start with the name, so that a temporary one counts. */
 static size_t count_files(void)
 {
-    char pattern[SHMQ_NAME_MAX];
-    snprintf(pattern, sizeof pattern, "/dev/shm/*%s*", name);
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/*%s*", shmq_directory(), name);
     glob_t found = {0};
     glob(pattern, GLOB_PERIOD, NULL, &found);
     size_t count = found.gl_pathc;
@@ -98,6 +99,54 @@ static void removal_trial(const void *unused)
         assert_int_equal(count_files(), 0);
 }
 
+static void create_temporary(const void *unused)
+{
+    shmq_claim *claim;
+    victim_arm();
+    STEPPED(*victims_rc = shmq_create_temporary(name, TINY(.flags = way.flags), &claim));
+}
+
+/* The channel is its creator's for as long as that lives, and no death leaves it for good. */
+static void temporary_creation_trial(const void *unused)
+{
+    shmq_unlink(name);
+    victim_start(create_temporary, NULL);
+    victim_strike(way.signal);
+    size_t files = count_files();
+    assert_ok(shmq_remove_orphans(0, NULL, NULL));
+    assert_int_equal(count_files(), way.signal == SIGSTOP ? files : 0);
+    if (way.signal == SIGSTOP) {
+        victim_resume();
+        assert_ok(*victims_rc);
+    }
+}
+
+static void remove_orphans(const void *unused)
+{
+    victim_arm();
+    STEPPED(*victims_rc = shmq_remove_orphans(0, NULL, NULL));
+}
+
+/* A claim that comes along either is refused, or keeps the channel. */
+static void orphan_removal_trial(const void *unused)
+{
+    shmq_claim *claim;
+    shmq_unlink(name);
+    assert_ok(shmq_create_temporary(name, TINY(.flags = way.flags), &claim));
+    shmq_claim_close(claim);
+    victim_start(remove_orphans, NULL);
+    bool returned = victim_strike(way.signal);
+    assert_true(!returned || count_files() == 0);
+
+    int rc = shmq_claim_open(name, &claim);
+    assert_true(rc == SHMQ_OK || rc == SHMQ_ENOENT || (rc == SHMQ_EBUSY && way.signal == SIGSTOP));
+    if (way.signal == SIGSTOP)
+        victim_resume();
+    assert_int_equal(count_files(), rc == SHMQ_OK);
+    if (rc == SHMQ_OK)
+        shmq_claim_close(claim);
+}
+
 static bool victim_had_returned;
 
 static void strike(void)
@@ -141,12 +190,23 @@ static void remove_by_force(void **state)
     sweep_on_new_name(__func__, "a reader is blocked", forced_removal_trial);
 }
 
+static void create_temporary_channel(void **state)
+{
+    use_own_directory();
+    sweep_on_new_name(__func__, "orphans are removed", temporary_creation_trial);
+}
+
+static void remove_orphan(void **state)
+{
+    use_own_directory();
+    sweep_on_new_name(__func__, "a claim comes", orphan_removal_trial);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(create_channel),
-        TEST(remove_unused),
-        TEST(remove_by_force),
+        TEST(create_channel),           TEST(remove_unused), TEST(remove_by_force),
+        TEST(create_temporary_channel), TEST(remove_orphan),
     };
     return RUN_SWEEPS(tests);
 }

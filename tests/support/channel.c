@@ -61,7 +61,7 @@ shmq_cancel *new_token(void)
 const char *segment_path(const char *name)
 {
     char *path = NULL;
-    assert_true(asprintf(&path, "/dev/shm/shmq.%s", name) > 0);
+    assert_true(asprintf(&path, "%s/shmq.%s", shmq_directory(), name) > 0);
     return defer(free, path);
 }
 

@@ -4,6 +4,7 @@
 #include "support/child.h"
 
 #include <bsd/stdlib.h>
+#include <ftw.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -153,6 +154,27 @@ const char *unique_name(void)
     char *name = allocate(SHMQ_NAME_MAX);
     snprintf(name, SHMQ_NAME_MAX, "test-%d-%08x", getpid(), arc4random());
     return defer(remove_segments, name);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static void leave_own_directory(void *path)
+{
+    unsetenv("SHMQ_DIR");
+    nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    free(path);
+}
+
+const char *use_own_directory(void)
+{
+    char *path = strdup("/dev/shm/own-XXXXXX");
+    assert_non_null(mkdtemp(defer(leave_own_directory, path)));
+    assert_int_equal(setenv("SHMQ_DIR", path, 1), 0);
+    return path;
 }
 
 uint64_t setting(const char *variable, uint64_t fallback)

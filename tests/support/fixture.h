@@ -61,6 +61,9 @@ void *shared_memory(size_t size);
 /* An unused name. Segments whose names start with it are removed when the test ends. */
 const char *unique_name(void);
 
+/* Set $SHMQ_DIR to a new folder, which is removed with all that it holds when the test ends. */
+const char *use_own_directory(void);
+
 /* A number from the environment, or the fallback if the variable is not set. */
 uint64_t setting(const char *variable, uint64_t fallback);
 

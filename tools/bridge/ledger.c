@@ -2,9 +2,10 @@
 #include "bridge/ledger.h"
 
 #include <assert.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <search.h>
 #include <stdatomic.h>
@@ -17,8 +18,8 @@
 
 #include "bridge/retry.h"
 
-#define FOLDER           "/dev/shm"
-#define PREFIX           "/shmq-bridge."
+#define PREFIX           "shmq-bridge."
+#define OPEN_FLAGS       (O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
 #define LOCK_PATIENCE_NS SHMQ_MS(1000) /* for a puller that was just killed to be gone */
 
 enum {
@@ -39,7 +40,7 @@ static size_t file_bytes(const struct ledger *ledger)
 }
 
 /* The channel's name, and an FNV-1a hash of all else that sets one puller apart from another. */
-static char *object_name(void)
+static char *file_path(void)
 {
     char *key = text_of("%s\n%" PRIu64 "\n%s\n%s\n%s", job.address.shown, job.address.database,
                         job.stream, job.group, job.consumer);
@@ -48,7 +49,7 @@ static char *object_name(void)
     for (const char *at = key; *at != '\0'; at++)
         hash = (hash ^ (unsigned char)*at) * 0x100000001b3;
     free(key);
-    return text_of(PREFIX "%s.%016" PRIx64, job.channel, hash);
+    return text_of("%s/" PREFIX "%s.%016" PRIx64, shmq_directory(), job.channel, hash);
 }
 
 /* Returns NULL or the problem. A puller removes the file before it lets go of the lock. */
@@ -57,7 +58,7 @@ static const char *open_and_lock(struct ledger *ledger)
     for (int64_t began_ns = clock_now_ns(); clock_now_ns() - began_ns < LOCK_PATIENCE_NS;) {
         struct stat file;
 
-        ledger->fd = shm_open(ledger->name, O_RDWR | O_CREAT, 0600);
+        ledger->fd = open(ledger->path, OPEN_FLAGS | O_CREAT, 0600);
         if (ledger->fd < 0)
             return strerror(errno);
         bool locked = flock(ledger->fd, LOCK_EX | LOCK_NB) == 0;
@@ -144,7 +145,7 @@ bool ledger_open(struct ledger *ledger, const shmq_writer *writer)
 
     *ledger = (struct ledger){
         .limit = MIN(config->capacity + config->spare_slots, LINES_MAX),
-        .name = object_name(),
+        .path = file_path(),
     };
     const char *problem = open_and_lock(ledger);
     if (problem == NULL)
@@ -153,10 +154,10 @@ bool ledger_open(struct ledger *ledger, const shmq_writer *writer)
         load(ledger);
         return true;
     }
-    report("cannot keep track of \"%s\" in " FOLDER "%s: %s", job.stream, ledger->name, problem);
+    report("cannot keep track of \"%s\" in %s: %s", job.stream, ledger->path, problem);
     if (ledger->fd >= 0)
         close(ledger->fd);
-    free(ledger->name);
+    free(ledger->path);
     return false;
 }
 
@@ -168,27 +169,27 @@ static void free_reason(void *held)
 void ledger_close(struct ledger *ledger, bool keep)
 {
     if (!keep)
-        shm_unlink(ledger->name);
+        unlink(ledger->path);
     tdestroy(ledger->by_id, free_reason);
     munmap(ledger->file, file_bytes(ledger));
     close(ledger->fd);
     free(ledger->all);
-    free(ledger->name);
+    free(ledger->path);
 }
 
 /* It takes the lock first, as a puller that removes its own does. */
-static void remove_if_orphan(const char *name)
+static void remove_if_orphan(int folder, const char *name)
 {
     const char *start = name + strlen(PREFIX);
     char *channel = must(strndup(start, (size_t)(strrchr(start, '.') - start)));
-    int fd = shm_open(name, O_RDWR | O_NONBLOCK, 0);
+    int fd = openat(folder, name, OPEN_FLAGS);
     shmq_status *status = NULL;
     struct stat file;
 
     if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &file) == 0 &&
         file.st_uid == geteuid() && file.st_nlink > 0 &&
         shmq_stat(channel, 0, &status) == SHMQ_ENOENT)
-        shm_unlink(name);
+        unlinkat(folder, name, 0);
     if (fd >= 0)
         close(fd);
     shmq_status_free(status);
@@ -197,12 +198,14 @@ static void remove_if_orphan(const char *name)
 
 void ledger_remove_orphans(void)
 {
-    glob_t found = {0};
+    DIR *folder = opendir(shmq_directory());
 
-    if (glob(FOLDER PREFIX "*.????????????????", GLOB_NOSORT, NULL, &found) == 0)
-        for (size_t i = 0; i < found.gl_pathc; i++)
-            remove_if_orphan(found.gl_pathv[i] + strlen(FOLDER));
-    globfree(&found);
+    if (folder == NULL)
+        return;
+    for (const struct dirent *file; (file = readdir(folder)) != NULL;)
+        if (fnmatch(PREFIX "*.????????????????", file->d_name, 0) == 0)
+            remove_if_orphan(dirfd(folder), file->d_name);
+    closedir(folder);
 }
 
 struct held *ledger_find(const struct ledger *ledger, struct entry_id id)

@@ -1,7 +1,7 @@
 /*
  * The entries that a puller answers for: read from the stream, and not yet acked there.
  *
- * Which message each became is kept in a shared-memory object. That lasts as long as the channel
+ * Which message each became is kept in a file beside the channel. That lasts as long as the channel
  * can, so a puller that starts again picks up where the last one was killed. Redis has the truth
  * about what is pending: losing the ledger, or a line of it, only makes repeats.
  */
@@ -37,7 +37,7 @@ struct ledger {
     struct held *all;
     void *by_id; /* a tsearch() tree */
     struct ledger_file *file;
-    char *name;
+    char *path;
     int fd;
 };
 

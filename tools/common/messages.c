@@ -118,14 +118,15 @@ static void hint_for(int rc, const char *channel)
         hint("\"shmq-stat %s\" lists the processes on it", channel);
         break;
     case SHMQ_EACCES:
-        hint("\"ls -l /dev/shm\" shows the owners; shmq-create's --mode and --group let others in");
+        hint("\"ls -l %s\" shows the owners; shmq-create's --mode and --group let others in",
+             shmq_directory());
         break;
     case SHMQ_ECORRUPT:
         hint("after \"shmq-drain %s --all --print > FILE\", \"shmq-rm --force %s\" removes it",
              channel, channel);
         break;
     case SHMQ_ENOSPC:
-        hint("lower --memory or --capacity, or make room: see \"df -h /dev/shm\"");
+        hint("lower --memory or --capacity, or make room: see \"df -h %s\"", shmq_directory());
         break;
     case SHMQ_EDEADFULL:
         hint("\"shmq-drain %s --purge-dead --print > FILE\" saves and frees them", channel);

@@ -91,7 +91,8 @@ const struct verb create_verb = {
     .summary = "make a channel",
     .usage = "NAME",
     .description =
-        "Make a channel: a bounded queue of messages in /dev/shm/shmq.NAME. It outlives its "
+        "Make a channel: a bounded queue of messages in the file shmq.NAME, under /dev/shm or "
+        "$SHMQ_DIR. It outlives its "
         "processes. It does not outlive a reboot.\n"
         "NAME is 1 to 200 of A-Za-z0-9._- and does not start with . or -. Sizes are like 4096, 64k "
         "or 1M, and times like 250ms, 5s or 2m.",

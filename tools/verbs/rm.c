@@ -1,13 +1,15 @@
 /* shmq-rm: removes channels, topics and limiters. */
 #include <shmq/limit.h>
 #include <shmq/topic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/kinds.h"
 #include "common/messages.h"
 #include "verbs/verbs.h"
 
-static bool force;
+static bool force, orphans, dry_run;
 static int kind = KIND_ANY;
 
 static int remove_named(const char *name)
@@ -47,10 +49,35 @@ static int remove_one(const char *name)
     return status;
 }
 
+static int print_orphan(void *context, const char *name, uint64_t bytes)
+{
+    char *safe_name = escaped(name, strlen(name));
+
+    (void)context;
+    printf("%s\t%s\n", safe_name, size_text(bytes).text);
+    free(safe_name);
+    return SHMQ_OK;
+}
+
+static int remove_orphans(const struct operands *operands)
+{
+    if (operands->count > 0 || force || kind != KIND_ANY)
+        return usage_error("--orphans takes no name, and no option but --dry-run");
+
+    int rc = shmq_remove_orphans(dry_run ? SHMQ_ORPHANS_DRY_RUN : 0, print_orphan, NULL);
+    return rc == SHMQ_OK ? finish_stdout() : exit_code_for(rc, NULL);
+}
+
 static int run_rm(const struct operands *operands)
 {
     int worst = EXIT_SUCCESS;
 
+    if (orphans)
+        return remove_orphans(operands);
+    if (dry_run)
+        return usage_error("--dry-run goes with --orphans");
+    if (operands->count == 0)
+        return usage_error("expected NAME..., or --orphans");
     for (int i = 0; i < operands->count; i++) {
         int status = remove_one(operands->values[i]);
 
@@ -65,19 +92,24 @@ static const struct verb_option options[] = {
      "remove it whatever it holds, and pass over a missing one; attached processes get an error",
      set_flag, &force, .letter = 'f'},
     KIND_OPTION(&kind),
+    {"orphans", NULL, "remove the temporary channels of processes that have gone, and list them",
+     set_flag, .target = &orphans},
+    {"dry-run", NULL, "with --orphans: only list them", set_flag, .target = &dry_run},
     {0},
 };
 
 const struct verb rm_verb = {
     .name = "rm",
     .summary = "remove channels, topics or limiters",
-    .usage = "NAME...",
+    .usage = "NAME...\n--orphans",
     .description = "Remove channels and free their memory. It refuses one while processes are "
                    "attached or messages remain, and goes on to the next.\n"
-                   "It also removes limiters, and topics as \"shmq-topic rm\" does.",
+                   "It also removes limiters, and topics as \"shmq-topic rm\" does.\n"
+                   "An orphan is a channel that a program made for its own use, such as a killed "
+                   "run's, and that no process has a use for any more. --orphans takes your own, "
+                   "or everybody's for root. It never takes a channel that a person named.",
     .example = "shmq-drain jobs --all --print > left-over.txt && shmq-rm jobs",
     .groups = {{NULL, options}},
-    .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .run = run_rm,
 };

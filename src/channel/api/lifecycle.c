@@ -19,7 +19,7 @@ static int fill(const struct segment *segment, const void *settings)
     return rc == SHMQ_OK ? lock_init(&ch.shared->readers.lock, segment) : rc;
 }
 
-int channel_create(const char *name, const void *config)
+static int create(const char *name, const shmq_config *config, shmq_claim **claim)
 {
     shmq_config known = SHMQ_CONFIG_INIT;
     struct settings settings;
@@ -40,12 +40,28 @@ int channel_create(const char *name, const void *config)
         .context = &settings,
         .version = format,
     };
-    return segment_create(&channel_kind, name, &plan);
+    return segment_create_claimed(&channel_kind, name, &plan, claim);
+}
+
+int channel_create(const char *name, const void *config)
+{
+    return create(name, config, NULL);
 }
 
 int shmq_create(const char *name, const shmq_config *config)
 {
     return error_context(channel_create(name, config), "create", name);
+}
+
+int shmq_create_temporary(const char *name, const shmq_config *config, shmq_claim **out)
+{
+    int rc = out ? create(name, config, out) : error_set(SHMQ_EINVAL, "out is NULL");
+    return error_context(rc, "create", name);
+}
+
+int shmq_claim_open(const char *name, shmq_claim **out)
+{
+    return error_context(segment_claim(&channel_kind, name, out), "claim", name);
 }
 
 int channel_complete(const struct channel *ch, const char *error)
