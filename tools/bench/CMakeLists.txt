@@ -23,11 +23,14 @@ add_executable(shmq-bench
   cases/recovery.c
   cases/scaling.c
   cases/speed.c
+  cases/streams.c
   peers/bare.c
   peers/channel.c
   peers/kernel.c
+  peers/stream.c
   peers/textbook.c)
-target_include_directories(shmq-bench PUBLIC . ${PROJECT_SOURCE_DIR}/src PRIVATE ..)
+target_include_directories(shmq-bench
+  PUBLIC . ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src PRIVATE ..)
 # The frame is linked as a bare archive: its target would bring the static libshmq with it, and the
 # benchmark must measure the shared one.
 target_link_libraries(shmq-bench PRIVATE $<TARGET_FILE:shmq_tools_common>

@@ -43,6 +43,16 @@ size_t payload_fill(struct end *end, void *data)
     return size;
 }
 
+size_t payload_fill_batch(struct end *end, shmq_item *items)
+{
+    const struct load *load = &end->queue->load;
+    for (size_t i = 0; i < load->batch; i++) {
+        char *data = end->buffer + i * load->size;
+        items[i] = (shmq_item){.data = data, .size = payload_fill(end, data)};
+    }
+    return load->batch;
+}
+
 void payload_check(struct end *end, const void *data, size_t size)
 {
     const struct load *load = &end->queue->load;

@@ -2,6 +2,7 @@
 #ifndef BENCH_TRANSPORT_H
 #define BENCH_TRANSPORT_H
 
+#include <shmq/shmq.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -57,7 +58,8 @@ struct transport {
 };
 
 extern const struct transport channel_transport, pipe_transport, socket_transport, mq_transport,
-    textbook_transport, bare_transport, select_transport, foreseen_transport, topic_transport;
+    textbook_transport, bare_transport, select_transport, foreseen_transport, topic_transport,
+    stream_transport;
 
 /* What a peer's module exports. */
 extern const struct transport module_transport;
@@ -70,6 +72,9 @@ void queue_open(const struct queue *queue, bool writes, unsigned index, struct e
 
 /* Write every byte of a writer's next message, and return its size. */
 size_t payload_fill(struct end *end, void *data);
+
+/* Fill a batch in the writer's own buffer, and return how many items that is. */
+size_t payload_fill_batch(struct end *end, shmq_item *items);
 
 /* Read every byte of a message. Fails the trial if it is torn or, one to one, out of turn. */
 void payload_check(struct end *end, const void *data, size_t size);

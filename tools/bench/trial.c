@@ -76,12 +76,11 @@ void require(bool ok, const char *action)
         trial_fail("cannot %s: %s", action, strerror(errno));
 }
 
-void require_shmq(int code)
+void trial_end_for_shmq(int code)
 {
     if (code == SHMQ_ENOSPC)
         trial_skip("%s", library.last_error());
-    if (code != SHMQ_OK)
-        trial_fail("%s", library.last_error());
+    trial_fail("%s", library.last_error());
 }
 
 void require_shared_room(const char *peer, size_t megabytes)

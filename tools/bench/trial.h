@@ -8,6 +8,7 @@
 #include "case.h"
 #include "placement.h"
 
+#include <shmq/shmq.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -40,8 +41,15 @@ __attribute__((noreturn, format(printf, 1, 2))) void trial_skip(const char *form
 /* Fail the trial, naming the action and errno, unless ok. */
 void require(bool ok, const char *action);
 
-/* Fail the trial with shmq_last_error(), unless code is SHMQ_OK. SHMQ_ENOSPC skips it. */
-void require_shmq(int code);
+/* Fail the trial with shmq_last_error(), or skip it if code is SHMQ_ENOSPC. */
+__attribute__((noreturn)) void trial_end_for_shmq(int code);
+
+/* Inline, as the peers' checks are: it is called for every message. */
+static inline void require_shmq(int code)
+{
+    if (code != SHMQ_OK)
+        trial_end_for_shmq(code);
+}
 
 /* Skip the trial unless /dev/shm has this much free for the peer. */
 void require_shared_room(const char *peer, size_t megabytes);

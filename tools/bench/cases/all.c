@@ -5,6 +5,8 @@
 
 extern const struct bench_case small_case, batch_case, many_case, round_trip_case, one_core_case,
     page_case, large_case, in_place_case;
+extern const struct bench_case stream_small_case, stream_batch_case, stream_round_trip_case,
+    stream_page_case, stream_frames_case, stream_fan_out_case;
 extern const struct bench_case lines_case;
 extern const struct bench_case python_small_case, python_large_case;
 extern const struct bench_case each_case, filter_case, run_memory_case;
@@ -20,6 +22,12 @@ extern const struct bench_case push_case, pull_case, push_page_case, pull_page_c
 
 /* clang-format off */
 const struct bench_case *const all_cases[] = {
+    &stream_small_case,
+    &stream_batch_case,
+    &stream_round_trip_case,
+    &stream_page_case,
+    &stream_frames_case,
+    &stream_fan_out_case,
     &small_case,
     &batch_case,
     &many_case,

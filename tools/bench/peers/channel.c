@@ -31,13 +31,9 @@ static int send_in_place(struct end *end)
 
 static int send_batch(struct end *end)
 {
-    const struct load *load = &end->queue->load;
     shmq_item items[BATCH_MAX];
-    for (size_t i = 0; i < load->batch; i++) {
-        char *data = end->buffer + i * load->size;
-        items[i] = (shmq_item){.data = data, .size = payload_fill(end, data)};
-    }
-    return library.send_batch(end->handle, items, load->batch, NULL, SHMQ_FOREVER);
+    size_t count = payload_fill_batch(end, items);
+    return library.send_batch(end->handle, items, count, NULL, SHMQ_FOREVER);
 }
 
 static void channel_send(struct end *end)
