@@ -50,10 +50,12 @@ shmq_add_verb(create create.c)
 shmq_add_verb(send send.c)
 shmq_add_verb(recv recv.c)
 shmq_add_verb(complete complete.c)
-shmq_add_verb(stat stat/check.c stat/detail.c stat/json.c stat/list.c stat/patterns.c
-  stat/problems.c stat/prometheus.c stat/stat.c stat/survey.c stat/watch.c)
+shmq_add_verb(stat stat/check.c stat/detail.c stat/diagnosis.c stat/json.c stat/list.c
+  stat/patterns.c stat/problems.c stat/prometheus.c stat/screen.c stat/stat.c stat/stream.c
+  stat/stream_problems.c stat/survey.c stat/watch.c)
 shmq_add_verb(drain drain.c)
 shmq_add_verb(rm rm.c)
+shmq_add_verb(stream stream/errors.c stream/manage.c stream/recv.c stream/send.c stream/stream.c)
 shmq_add_verb(topic topic/publish.c topic/topic.c)
 shmq_add_verb(limit limit.c)
 shmq_add_verb(run run.c)

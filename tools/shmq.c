@@ -34,6 +34,7 @@ static const struct verb *const verbs[] = {
     &stat_verb,
     &drain_verb,
     &rm_verb,
+    &stream_verb,
     &topic_verb,
     &limit_verb,
     &run_verb,

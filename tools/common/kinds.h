@@ -9,13 +9,14 @@ enum kind {
     KIND_CHANNEL,
     KIND_TOPIC,
     KIND_LIMITER,
+    KIND_STREAM,
     KINDS
 };
 
 /* A --kind option. target is an int that starts as KIND_ANY. */
 #define KIND_OPTION(kind)                                                                          \
     {                                                                                              \
-        "kind", "channel|topic|limiter",                                                           \
+        "kind", "channel|topic|limiter|stream",                                                    \
             "only this kind; otherwise a NAME is the first of these that has it", set_choice,      \
             .target = (kind)                                                                       \
     }

@@ -99,6 +99,13 @@ static int print_batch(struct printer *printer)
     return ack(printer, printer->held);
 }
 
+size_t printer_next_limit(const struct printer *printer, size_t limit, size_t max)
+{
+    if (printer->slow)
+        return 1;
+    return printer->held == limit ? MIN(2 * limit, max) : limit;
+}
+
 int printer_run(struct printer *printer)
 {
     int status = EXIT_SUCCESS;

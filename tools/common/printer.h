@@ -34,6 +34,12 @@ struct printer {
     shmq_msg batch[PRINTER_BATCH_MAX];
 };
 
+/*
+ * For an ack: how many to take next, where the latest batch was limited to `limit`. Batches grow up
+ * to max while stdout keeps up. Behind a slow one they would hold messages that others need.
+ */
+size_t printer_next_limit(const struct printer *printer, size_t limit, size_t max);
+
 /* Returns the exit code, having reported any failure except EXIT_TIMED_OUT. */
 int printer_run(struct printer *printer);
 

@@ -1,12 +1,13 @@
 /*
  * Completes a command line from a verb's tables, for the scripts in tools/packaging.
  *
- * The placeholders in its usage and its options say what goes where: NAME, CHANNEL, TOPIC, LIMITER,
- * FILE, CMD and COMMAND are known, and so are choices such as wait|drop.
+ * The placeholders in its usage and its options say what goes where: NAME, CHANNEL, STREAM, SUB,
+ * TOPIC, LIMITER, FILE, CMD and COMMAND are known, and so are choices such as wait|drop.
  */
 #include <ctype.h>
 #include <shmq/limit.h>
 #include <shmq/shmq.h>
+#include <shmq/stream.h>
 #include <shmq/topic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,6 +35,18 @@ static int suggest_name(void *typed, const char *name)
 {
     suggest(typed, name, NULL);
     return 0;
+}
+
+static void suggest_subscriptions(const char *stream, const char *typed)
+{
+    shmq_stream_status *status;
+
+    if (shmq_stream_stat(stream, 0, &status) != SHMQ_OK)
+        return;
+    for (size_t i = 0; i < status->subscription_count; i++)
+        if (status->subscriptions[i].name[0] != '\0')
+            suggest(typed, status->subscriptions[i].name, NULL);
+    shmq_stream_status_free(status);
 }
 
 /* word is "--name", "--name=VALUE" or "-x". */
@@ -67,6 +80,8 @@ static void suggest_value(const char *placeholder, const char *typed)
 {
     if (strcmp(placeholder, "CHANNEL") == 0) {
         shmq_list(suggest_name, (void *)typed);
+    } else if (strcmp(placeholder, "STREAM") == 0) {
+        shmq_stream_list(suggest_name, (void *)typed);
     } else if (strcmp(placeholder, "TOPIC") == 0) {
         shmq_topic_list(suggest_name, (void *)typed);
     } else if (strcmp(placeholder, "LIMITER") == 0) {
@@ -78,8 +93,12 @@ static void suggest_value(const char *placeholder, const char *typed)
     } else if (islower((unsigned char)placeholder[0])) {
         char *choices = must(strdup(placeholder));
 
-        for (char *rest = choices; rest != NULL;)
-            suggest(typed, strsep(&rest, "|"), NULL);
+        for (char *rest = choices; rest != NULL;) {
+            const char *choice = strsep(&rest, "|");
+
+            if (!isupper((unsigned char)choice[0])) /* that would stand for a value */
+                suggest(typed, choice, NULL);
+        }
         free(choices);
     }
 }
@@ -122,9 +141,12 @@ static bool suggest_operand(const struct verb *verb, char *const *operands, int 
 
         bool is_name = strcmp(placeholder, "NAME") == 0;
         suggest_value(is_name ? "CHANNEL" : placeholder, typed);
+        if (strcmp(placeholder, "SUB") == 0)
+            suggest_subscriptions(operands[count - 1], typed);
         if (is_name && find_option(verb, "--kind") != NULL) {
             suggest_value("TOPIC", typed);
             suggest_value("LIMITER", typed);
+            suggest_value("STREAM", typed);
         }
     }
 

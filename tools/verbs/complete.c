@@ -10,6 +10,11 @@ static const char *error;
 static bool abort_now, wait_until_done;
 static int64_t timeout_ns = SHMQ_FOREVER;
 
+bool is_another_error(const char *stored, const char *given)
+{
+    return stored[0] == '\0' ? given[0] != '\0' : strncmp(stored, given, strlen(stored)) != 0;
+}
+
 /* The first completion wins, which should not pass in silence when it loses an error. */
 static void report_lost_error(const char *name)
 {
@@ -17,8 +22,7 @@ static void report_lost_error(const char *name)
 
     if (shmq_stat(name, 0, &status) != SHMQ_OK)
         return;
-    if (status->error[0] == '\0' ? error[0] != '\0'
-                                 : strncmp(status->error, error, strlen(status->error)) != 0)
+    if (is_another_error(status->error, error))
         report("\"%s\" was already completed, so its readers will not get this error", name);
     shmq_status_free(status);
 }

@@ -103,16 +103,12 @@ static int receive(struct printer *printer, int64_t wait_ns)
     return EXIT_SUCCESS;
 }
 
-/* Batches grow while stdout keeps up. Behind a slow one they would keep work from other readers. */
 static int ack(struct printer *printer, size_t count)
 {
     struct source *from = ((struct receiver *)printer)->from;
     int rc = shmq_ack_batch(from->reader, printer->batch, count);
 
-    if (printer->slow)
-        from->batch_limit = 1;
-    else if (count == from->batch_limit)
-        from->batch_limit = MIN(2 * from->batch_limit, from->batch_max);
+    from->batch_limit = printer_next_limit(printer, from->batch_limit, from->batch_max);
     if (rc != SHMQ_ESTALE)
         return exit_code_for(rc, from->name);
     report("a lease on \"%s\" was taken back while its message was being written, so that message "

@@ -1,5 +1,6 @@
-/* shmq-rm: removes channels, topics and limiters. */
+/* shmq-rm: removes channels, streams, topics and limiters. */
 #include <shmq/limit.h>
+#include <shmq/stream.h>
 #include <shmq/topic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,13 +10,13 @@
 #include "common/messages.h"
 #include "verbs/verbs.h"
 
-static bool force, orphans, dry_run;
-static int kind = KIND_ANY;
+static bool forced, orphans, dry_run;
+static int chosen_kind = KIND_ANY;
 
-static int remove_named(const char *name)
+static int remove_named(const char *name, enum kind kind, bool force)
 {
-    static int (*const removers[KINDS])(const char *, unsigned) = {shmq_remove, shmq_topic_remove,
-                                                                   shmq_limiter_remove};
+    static int (*const removers[KINDS])(const char *, unsigned) = {
+        shmq_remove, shmq_topic_remove, shmq_limiter_remove, shmq_stream_remove};
     unsigned flags = force ? SHMQ_REMOVE_FORCE : 0;
 
     if (kind != KIND_ANY)
@@ -27,26 +28,39 @@ static int remove_named(const char *name)
     return rc;
 }
 
-static int remove_one(const char *name)
+static int remove_one(const char *name, enum kind kind, bool force)
 {
-    int rc = remove_named(name);
+    int rc = remove_named(name, kind, force);
 
     if (rc == SHMQ_ENOENT && force)
         return EXIT_SUCCESS;
 
     if (rc == SHMQ_ENOENT && kind == KIND_ANY)
-        report("cannot remove \"%s\": there is no such channel, topic or limiter", name);
+        report("cannot remove \"%s\": there is no such channel, topic, limiter or stream", name);
     else if (rc != SHMQ_OK && rc != SHMQ_EINVAL)
         report("%s", shmq_last_error());
 
     int status = rc == SHMQ_OK || rc == SHMQ_EINVAL ? exit_code_for(rc, NULL) : EXIT_FAILURE;
     if (rc == SHMQ_ENOENT)
-        hint("\"shmq-stat\" lists the channels");
+        hint("\"shmq-stat\" lists the %s", kind == KIND_STREAM ? "streams" : "channels");
     else if (rc == SHMQ_EBUSY)
         hint("\"shmq-stat %s\" shows what is there; --force removes it all the same", name);
     else if (rc == SHMQ_ECORRUPT || rc == SHMQ_EVERSION)
         hint("--force removes it, with all that it holds");
     return status;
+}
+
+int remove_objects(char **names, enum kind kind, bool force)
+{
+    int worst = EXIT_SUCCESS;
+
+    for (; *names != NULL; names++) {
+        int status = remove_one(*names, kind, force);
+
+        if (status > worst)
+            worst = status;
+    }
+    return worst;
 }
 
 static int print_orphan(void *context, const char *name, uint64_t bytes)
@@ -61,7 +75,7 @@ static int print_orphan(void *context, const char *name, uint64_t bytes)
 
 static int remove_orphans(const struct operands *operands)
 {
-    if (operands->count > 0 || force || kind != KIND_ANY)
+    if (operands->count > 0 || forced || chosen_kind != KIND_ANY)
         return usage_error("--orphans takes no name, and no option but --dry-run");
 
     int rc = shmq_remove_orphans(dry_run ? SHMQ_ORPHANS_DRY_RUN : 0, print_orphan, NULL);
@@ -70,28 +84,20 @@ static int remove_orphans(const struct operands *operands)
 
 static int run_rm(const struct operands *operands)
 {
-    int worst = EXIT_SUCCESS;
-
     if (orphans)
         return remove_orphans(operands);
     if (dry_run)
         return usage_error("--dry-run goes with --orphans");
     if (operands->count == 0)
         return usage_error("expected NAME..., or --orphans");
-    for (int i = 0; i < operands->count; i++) {
-        int status = remove_one(operands->values[i]);
-
-        if (status > worst)
-            worst = status;
-    }
-    return worst;
+    return remove_objects(operands->values, chosen_kind, forced);
 }
 
 static const struct verb_option options[] = {
     {"force", NULL,
      "remove it whatever it holds, and pass over a missing one; attached processes get an error",
-     set_flag, &force, .letter = 'f'},
-    KIND_OPTION(&kind),
+     set_flag, &forced, .letter = 'f'},
+    KIND_OPTION(&chosen_kind),
     {"orphans", NULL, "remove the temporary channels of processes that have gone, and list them",
      set_flag, .target = &orphans},
     {"dry-run", NULL, "with --orphans: only list them", set_flag, .target = &dry_run},
@@ -100,11 +106,11 @@ static const struct verb_option options[] = {
 
 const struct verb rm_verb = {
     .name = "rm",
-    .summary = "remove channels, topics or limiters",
+    .summary = "remove channels, streams, topics or limiters",
     .usage = "NAME...\n--orphans",
     .description = "Remove channels and free their memory. It refuses one while processes are "
                    "attached or messages remain, and goes on to the next.\n"
-                   "It also removes limiters, and topics as \"shmq-topic rm\" does.\n"
+                   "It also removes limiters, and streams and topics as their own verbs do.\n"
                    "An orphan is a channel that a program made for its own use, such as a killed "
                    "run's, and that no process has a use for any more. --orphans takes your own, "
                    "or everybody's for root. It never takes a channel that a person named.",

@@ -2,6 +2,7 @@
 #ifndef TOOLS_VERBS_H
 #define TOOLS_VERBS_H
 
+#include "common/kinds.h"
 #include "common/verb.h"
 
 extern const struct verb create_verb;
@@ -11,9 +12,16 @@ extern const struct verb complete_verb;
 extern const struct verb stat_verb;
 extern const struct verb drain_verb;
 extern const struct verb rm_verb;
+extern const struct verb stream_verb;
 extern const struct verb topic_verb;
 extern const struct verb limit_verb;
 extern const struct verb run_verb;
 extern const struct verb work_verb;
+
+/* rm.c: what shmq-rm does with names, which end with NULL. Returns the exit code. */
+int remove_objects(char **names, enum kind kind, bool force);
+
+/* complete.c: whether a completion's stored error, which may be cut short, is not the given one. */
+bool is_another_error(const char *stored, const char *given);
 
 #endif

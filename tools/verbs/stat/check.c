@@ -46,12 +46,48 @@ static bool is_healthy(const struct channel *channel, const struct limits *limit
     return !breached;
 }
 
+static bool lags_too_far(const char *name, const shmq_stream_subscription_info *s,
+                         const struct limits *limits)
+{
+    if (s->lag > limits->queued)
+        report("%s of \"%s\" is %" PRIu64 " message%s behind, over --max-queued %" PRIu64,
+               subscription_label(s).text, name, s->lag, plural(s->lag), limits->queued);
+    if (s->lag_ns > limits->age_ns)
+        report("%s of \"%s\" is %s behind, over --max-age %s", subscription_label(s).text, name,
+               time_text(s->lag_ns).text, time_text(limits->age_ns).text);
+    return s->lag > limits->queued || s->lag_ns > limits->age_ns;
+}
+
+/* The other policies asked to be left behind, so only blocking subscriptions have limits. */
+static bool is_healthy_stream(const struct pattern *stream, const struct limits *limits)
+{
+    const shmq_stream_status *s = stream->stream;
+
+    if (s == NULL) {
+        report("%s", stream->error);
+        return false;
+    }
+
+    bool breached = s->state == SHMQ_STATE_FAILED;
+    if (breached)
+        report("\"%s\" has failed: %s", stream->name, s->error);
+    for (size_t i = 0; i < s->subscription_count; i++)
+        if (s->subscriptions[i].slow == SHMQ_STREAM_BLOCK)
+            breached |= lags_too_far(stream->name, &s->subscriptions[i], limits);
+    if (breached)
+        hint("\"shmq-stat --kind stream %s\" says why, and what to do", stream->name);
+    return !breached;
+}
+
 int check_survey(const struct survey *survey, const struct limits *limits)
 {
     int status = EXIT_SUCCESS;
 
     for (size_t i = 0; i < survey->count; i++)
         if (!is_healthy(&survey->channels[i], limits))
+            status = EXIT_FAILURE;
+    for (size_t i = 0; i < survey->pattern_count; i++)
+        if (!is_healthy_stream(&survey->patterns[i], limits))
             status = EXIT_FAILURE;
     return status;
 }

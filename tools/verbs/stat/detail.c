@@ -62,17 +62,17 @@ static void print_identity(const shmq_participant *p)
     printf(" %-7s ", role_name(p->role));
 }
 
-static void print_participants(const shmq_status *s)
+void print_participants(const shmq_participant *participants, size_t count, uint32_t flags)
 {
-    if (s->participant_count == 0) {
+    if (count == 0) {
         printf("\nNo process is attached.\n");
         return;
     }
     printf("\nParticipants:\n  %7s  %-16s %-7s %-8s %7s %7s %8s  %s\n", "PID", "COMMAND", "ROLE",
            "STATE", "HOLDING", "FOR", "ATTACHED", "WAITS FOR");
-    for (size_t i = 0; i < s->participant_count; i++) {
-        const shmq_participant *p = &s->participants[i];
-        const char *living = is_stopped(s, p) ? "stopped" : "alive";
+    for (size_t i = 0; i < count; i++) {
+        const shmq_participant *p = &participants[i];
+        const char *living = is_stopped(flags, p) ? "stopped" : "alive";
 
         print_identity(p);
         printf("%-8s %7" PRIu64 " %7s %8s  %s\n", p->alive ? living : "crashed", p->holding,
@@ -121,23 +121,6 @@ static void print_messages(const shmq_status *s)
         print_message(&s->messages[i]);
 }
 
-static void print_problems(const struct channel *channel)
-{
-    struct problems problems = find_problems(channel);
-
-    puts(problems.count == 0 ? "\nNothing is wrong." : "\nProblems:");
-    for (size_t i = 0; i < problems.count; i++) {
-        const struct problem *problem = &problems.items[i];
-
-        printf("  %c ", problem->urgent ? '!' : '-');
-        print_escaped(problem->text, strlen(problem->text), 0);
-        putchar('\n');
-        for (size_t j = 0; j < problem->step_count; j++)
-            printf("      %-32s  # %s\n", problem->steps[j].command, problem->steps[j].effect);
-    }
-    free_problems(&problems);
-}
-
 void print_detail(const struct channel *channel, bool with_messages)
 {
     const shmq_status *s = channel->status;
@@ -145,9 +128,9 @@ void print_detail(const struct channel *channel, bool with_messages)
     printf("%s: %s\n", channel->name, channel_state_name(channel));
     print_counts(s);
     print_settings(s);
-    print_participants(s);
+    print_participants(s->participants, s->participant_count, s->config->flags);
     print_recent_crashes(s);
     if (with_messages)
         print_messages(s);
-    print_problems(channel);
+    print_problems(find_problems(channel));
 }

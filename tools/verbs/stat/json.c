@@ -81,23 +81,28 @@ static json_t *append_process(json_t *array, const shmq_participant *p)
     return object;
 }
 
-static void put_processes(json_t *channel, const shmq_status *s)
+static void put_participants(json_t *owner, const shmq_participant *all, size_t count,
+                             uint32_t flags)
 {
-    json_t *participants = put_array(channel, "participants");
-    json_t *crashes = put_array(channel, "recent_crashes");
+    json_t *participants = put_array(owner, "participants");
 
-    for (size_t i = 0; i < s->participant_count; i++) {
-        const shmq_participant *p = &s->participants[i];
+    for (const shmq_participant *p = all; p < all + count; p++) {
         json_t *object = append_process(participants, p);
         bool waits = p->alive && p->waiting != SHMQ_WAITING_NOT;
 
         put(object, "alive", json_boolean(p->alive));
-        put(object, "stopped", json_boolean(is_stopped(s, p)));
+        put(object, "stopped", json_boolean(is_stopped(flags, p)));
         put(object, "holds_lock", json_boolean(p->holds_lock));
         put(object, "waiting", waits ? json_string(waiting_name(p->waiting)) : json_null());
         put_seconds(object, "oldest_held_seconds", p->oldest_held_ns);
         put_seconds(object, "attached_seconds", p->age_ns);
     }
+}
+
+static void put_crashes(json_t *channel, const shmq_status *s)
+{
+    json_t *crashes = put_array(channel, "recent_crashes");
+
     for (size_t i = 0; i < s->crash_count; i++)
         put_seconds(append_process(crashes, &s->recent_crashes[i]), "age_seconds",
                     s->recent_crashes[i].age_ns);
@@ -128,9 +133,9 @@ static void append_message(json_t *array, const shmq_message_info *m)
     put_text(object, "preview_hex", hex);
 }
 
-static void put_problems(json_t *object, const struct channel *channel)
+/* Frees the list. */
+static void put_problems(json_t *object, struct problems problems)
 {
-    struct problems problems = find_problems(channel);
     json_t *array = put_array(object, "problems");
 
     for (size_t i = 0; i < problems.count; i++) {
@@ -154,7 +159,8 @@ static void put_status(json_t *object, const shmq_status *s, unsigned flags)
     put_count(object, "owner_uid", s->owner_uid);
     put_settings(object, s->config);
     put_counts(object, s);
-    put_processes(object, s);
+    put_participants(object, s->participants, s->participant_count, s->config->flags);
+    put_crashes(object, s);
     if (flags & SHMQ_STAT_MESSAGES) {
         json_t *messages = put_array(object, "messages");
 
@@ -163,13 +169,18 @@ static void put_status(json_t *object, const shmq_status *s, unsigned flags)
     }
 }
 
+static void put_error(json_t *object, shmq_state state, const char *error)
+{
+    if (state == SHMQ_STATE_FAILED || error[0] != '\0')
+        put_text(object, "error", error);
+    else
+        put(object, "error", json_null());
+}
+
 static void put_topic(json_t *object, const shmq_topic_status *t)
 {
     put_text(object, "state", state_name(t->state));
-    if (t->state == SHMQ_STATE_FAILED || t->error[0] != '\0')
-        put_text(object, "error", t->error);
-    else
-        put(object, "error", json_null());
+    put_error(object, t->state, t->error);
     put_count(object, "max_subscriptions", t->config->max_subscriptions);
     put_sharing(object, t->config->mode, t->config->group, t->config->flags);
     put_count(object, "published", t->published);
@@ -223,18 +234,73 @@ static void put_limiter(json_t *object, const shmq_limiter_status *l)
     }
 }
 
+static void append_subscription(json_t *array, const shmq_stream_status *status,
+                                const shmq_stream_subscription_info *s)
+{
+    json_t *object = append_object(array);
+
+    put(object, "name", s->name[0] != '\0' ? json_string(s->name) : json_null());
+    put_text(object, "slow", stream_policy_name(s->slow));
+    put_text(object, "reader", reader_state_name(status, s));
+    put(object, "pid", s->pid != 0 ? json_integer(s->pid) : json_null());
+    put_count(object, "position", s->position);
+    put_count(object, "deliveries", s->deliveries);
+    put_count(object, "lag", s->lag);
+    put_count(object, "lag_bytes", s->lag_bytes);
+    put_seconds(object, "lag_seconds", s->lag_ns);
+    put_count(object, "unacked", s->unacked);
+    put_count(object, "missed", s->missed);
+    put(object, "holds_back", json_boolean(s->holds_back));
+}
+
+static void put_stream(json_t *object, const shmq_stream_status *s)
+{
+    const shmq_stream_config *c = s->config;
+
+    put_text(object, "state", state_name(s->state));
+    put_error(object, s->state, s->error);
+    put(object, "aborted", json_boolean(s->aborted));
+    put_count(object, "format_version", s->format_version);
+    put_count(object, "owner_uid", s->owner_uid);
+    put_count(object, "capacity", c->capacity);
+    put_count(object, "max_size", c->max_size);
+    put_count(object, "memory", c->memory);
+    put_sharing(object, c->mode, c->group, c->flags);
+    put(object, "single_writer", json_boolean(c->flags & SHMQ_SINGLE_WRITER));
+    put_count(object, "max_subscriptions", c->max_subscriptions);
+    put_count(object, "max_participants", c->max_participants);
+    put_count(object, "sent", s->sent);
+    put_count(object, "kept", s->sent + 1 - s->oldest_id);
+    put_count(object, "oldest_id", s->oldest_id);
+    put_seconds(object, "oldest_seconds", s->oldest_ns);
+    put_seconds(object, "newest_seconds", s->newest_ns);
+    put_count(object, "memory_used", s->memory_used);
+    put_count(object, "memory_held", s->memory_held);
+    put_count(object, "segment_bytes", s->segment_bytes);
+    put_count(object, "crashes", s->crashes);
+
+    json_t *subscriptions = put_array(object, "subscriptions");
+    for (size_t i = 0; i < s->subscription_count; i++)
+        append_subscription(subscriptions, s, &s->subscriptions[i]);
+    put_participants(object, s->participants, s->participant_count, c->flags);
+}
+
 static void append_pattern(json_t *array, const struct pattern *pattern)
 {
     json_t *object = append_object(array);
 
     put_text(object, "name", pattern->name);
-    put_text(object, "kind", pattern->kind == KIND_TOPIC ? "topic" : "limiter");
+    put_text(object, "kind", kind_name(pattern->kind));
     if (pattern->topic != NULL)
         put_topic(object, pattern->topic);
     else if (pattern->limiter != NULL)
         put_limiter(object, pattern->limiter);
+    else if (pattern->stream != NULL)
+        put_stream(object, pattern->stream);
     else
         put_text(object, "state", "unknown");
+    if (pattern->kind == KIND_STREAM)
+        put_problems(object, find_stream_problems(pattern));
 }
 
 void print_survey_json(const struct survey *survey)
@@ -250,7 +316,7 @@ void print_survey_json(const struct survey *survey)
         put_text(object, "state", channel_state_name(channel));
         if (channel->status != NULL)
             put_status(object, channel->status, survey->flags);
-        put_problems(object, channel);
+        put_problems(object, find_problems(channel));
     }
     for (size_t i = 0; i < survey->pattern_count; i++)
         append_pattern(all, &survey->patterns[i]);

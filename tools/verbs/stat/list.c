@@ -1,26 +1,9 @@
 /* shmq-stat with no name: a line for each channel. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "common/messages.h"
 #include "verbs/stat/stat.h"
-
-static void print_problem_kinds(const struct channel *channel)
-{
-    struct problems problems = find_problems(channel);
-
-    for (size_t i = 0; i < problems.count; i++) {
-        size_t first = 0;
-
-        while (strcmp(problems.items[first].kind, problems.items[i].kind) != 0)
-            first++;
-        if (first == i)
-            printf("%s%s", i == 0 ? "" : ",", problems.items[i].kind);
-    }
-    puts(problems.count == 0 ? "-" : "");
-    free_problems(&problems);
-}
 
 static void print_row(const struct channel *channel, int width)
 {
@@ -35,7 +18,7 @@ static void print_row(const struct channel *channel, int width)
            s->queued, s->config->capacity, s->leased, s->dead,
            s->queued > 0 ? time_text(s->oldest_queued_ns).text : "-",
            count_alive(s, SHMQ_ROLE_WRITER), count_alive(s, SHMQ_ROLE_READER));
-    print_problem_kinds(channel);
+    print_problem_kinds(find_problems(channel));
 }
 
 static void print_channels(const struct survey *survey)

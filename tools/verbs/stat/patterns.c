@@ -1,4 +1,4 @@
-/* shmq-stat for topics and limiters: finding them, and showing them as text. */
+/* shmq-stat for what is not a channel: finding it, and showing topics and limiters as text. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,13 +8,14 @@
 #include "common/messages.h"
 #include "verbs/stat/stat.h"
 
-int add_pattern(struct survey *survey, enum kind kind, const char *name)
+int add_pattern(struct survey *survey, enum kind kind, const char *name, bool even_if_missing)
 {
     struct pattern found = {.kind = kind};
 
-    found.rc = kind == KIND_TOPIC ? shmq_topic_stat(name, 0, &found.topic)
-                                  : shmq_limiter_stat(name, 0, &found.limiter);
-    if (found.rc == SHMQ_ENOENT || found.rc == SHMQ_EINVAL)
+    found.rc = kind == KIND_TOPIC    ? shmq_topic_stat(name, 0, &found.topic)
+               : kind == KIND_STREAM ? shmq_stream_stat(name, 0, &found.stream)
+                                     : shmq_limiter_stat(name, 0, &found.limiter);
+    if (found.rc == SHMQ_EINVAL || (found.rc == SHMQ_ENOENT && !even_if_missing))
         return found.rc;
     found.name = must(strdup(name));
     if (found.rc != SHMQ_OK)
@@ -32,21 +33,14 @@ void free_patterns(struct survey *survey)
         free(survey->patterns[i].error);
         shmq_topic_status_free(survey->patterns[i].topic);
         shmq_limiter_status_free(survey->patterns[i].limiter);
+        shmq_stream_status_free(survey->patterns[i].stream);
     }
     free(survey->patterns);
 }
 
-int report_unreadable_patterns(const struct survey *survey)
+const char *kind_name(enum kind kind)
 {
-    int status = EXIT_SUCCESS;
-
-    for (size_t i = 0; i < survey->pattern_count; i++) {
-        if (survey->patterns[i].error != NULL) {
-            report("%s", survey->patterns[i].error);
-            status = EXIT_FAILURE;
-        }
-    }
-    return status;
+    return (const char *[KINDS]){"channel", "topic", "limiter", "stream"}[kind];
 }
 
 const char *policy_name(shmq_slow_policy policy)
@@ -87,24 +81,29 @@ static void print_row(const struct pattern *p)
         printf("%-20s %6s %9" PRIu64 " %7" PRIu64 " %7" PRIu64 "\n", limit_text(l->config).text,
                l->config->slots != 0 ? number_text(l->in_use).text : "-", l->available, l->waiting,
                l->crashes);
+    else if (p->stream != NULL)
+        print_stream_row(p);
     else
         printf("(%s)\n", shmq_strerror(p->rc));
 }
 
 void print_pattern_list(const struct survey *survey)
 {
+    static const char *const headings[KINDS][2] = {
+        [KIND_TOPIC] = {"TOPIC", "STATE    SUBSCRIPTIONS  PUBLISHED  DROPPED DISCONNECTED"},
+        [KIND_LIMITER] = {"LIMITER", "LIMIT                IN USE AVAILABLE WAITING CRASHES"},
+        [KIND_STREAM] = {"STREAM", "STATE          SENT     KEPT      LAG  OLDEST WRITERS "
+                                   "SUBSCRIPTIONS  PROBLEMS"},
+    };
     int width = (int)strlen("LIMITER");
 
     for (size_t i = 0; i < survey->pattern_count; i++)
         width = MAX(width, (int)strlen(survey->patterns[i].name));
     for (size_t i = 0; i < survey->pattern_count; i++) {
         const struct pattern *p = &survey->patterns[i];
-        bool topic = p->kind == KIND_TOPIC;
 
         if (i == 0 || p->kind != p[-1].kind)
-            printf("%-*s  %s\n", width, topic ? "TOPIC" : "LIMITER",
-                   topic ? "STATE    SUBSCRIPTIONS  PUBLISHED  DROPPED DISCONNECTED"
-                         : "LIMIT                IN USE AVAILABLE WAITING CRASHES");
+            printf("%-*s  %s\n", width, headings[p->kind][0], headings[p->kind][1]);
         printf("%-*s  ", width, p->name);
         print_row(p);
     }
@@ -185,6 +184,8 @@ void print_pattern_detail(const struct pattern *pattern)
 {
     if (pattern->topic != NULL)
         print_topic(pattern->name, pattern->topic);
+    else if (pattern->stream != NULL)
+        print_stream_detail(pattern);
     else
         print_limiter(pattern->name, pattern->limiter);
 }

@@ -6,15 +6,9 @@
 
 #include "common/messages.h"
 #include "common/settings.h"
-#include "verbs/stat/stat.h"
+#include "verbs/stat/diagnosis.h"
 
-#define LONG_WAIT_NS    SHMQ_MS(30 * 1000)
 #define RECENT_CRASH_NS SHMQ_MS(3600 * 1000)
-
-enum urgency {
-    PASSING,
-    URGENT
-};
 
 struct diagnosis {
     const char *name;
@@ -22,41 +16,16 @@ struct diagnosis {
     struct problems found;
 };
 
-__attribute__((format(printf, 4, 5))) static void
-problem(struct diagnosis *d, const char *kind, enum urgency urgency, const char *format, ...)
-{
-    struct problems *found = &d->found;
-    va_list arguments;
-
-    found->items = must(reallocarray(found->items, found->count + 1, sizeof *found->items));
-    va_start(arguments, format);
-    found->items[found->count++] = (struct problem){
-        .kind = kind, .urgent = urgency == URGENT, .text = formatted(format, arguments)};
-    va_end(arguments);
-}
-
-/* Add a command to the latest problem. */
-__attribute__((format(printf, 3, 4))) static void step(struct diagnosis *d, const char *effect,
-                                                       const char *format, ...)
-{
-    struct problem *latest = &d->found.items[d->found.count - 1];
-    va_list arguments;
-
-    va_start(arguments, format);
-    latest->steps[latest->step_count++] = (struct step){formatted(format, arguments), effect};
-    va_end(arguments);
-}
-
 static void step_to_save_all(struct diagnosis *d)
 {
-    step(d, "saves and frees what is left", "shmq-drain %s --all --print >> %s.saved", d->name,
-         d->name);
+    step(&d->found, "saves and frees what is left", "shmq-drain %s --all --print >> %s.saved",
+         d->name, d->name);
 }
 
 static void step_to_take_back(struct diagnosis *d, const shmq_participant *p)
 {
-    step(d, "gives its messages to other readers", "shmq-drain %s --requeue --pid %d", d->name,
-         p->pid);
+    step(&d->found, "gives its messages to other readers", "shmq-drain %s --requeue --pid %d",
+         d->name, p->pid);
 }
 
 static void look_at_channel(struct diagnosis *d)
@@ -64,21 +33,22 @@ static void look_at_channel(struct diagnosis *d)
     const shmq_status *s = d->status;
 
     if (s->damaged > 0) {
-        problem(d, "damaged", URGENT, "%" PRIu64 " slot%s damaged: something overwrote the segment",
-                s->damaged, s->damaged == 1 ? " is" : "s are");
+        problem(&d->found, "damaged", URGENT,
+                "%" PRIu64 " slot%s damaged: something overwrote the segment", s->damaged,
+                s->damaged == 1 ? " is" : "s are");
         step_to_save_all(d);
     }
     if (s->state == SHMQ_STATE_FAILED) {
-        problem(d, "failed", URGENT, "it was %s: %s",
+        problem(&d->found, "failed", URGENT, "it was %s: %s",
                 s->aborted ? "aborted" : "completed with an error", s->error);
         if (s->queued + s->leased + s->dead > 0)
             step_to_save_all(d);
-        step(d, "removes it, so that it can be made again", "shmq-rm %s", d->name);
+        step(&d->found, "removes it, so that it can be made again", "shmq-rm %s", d->name);
     }
     if (s->needs_repair) {
-        problem(d, "needs-repair", PASSING,
+        problem(&d->found, "needs-repair", PASSING,
                 "a process died holding a lock; the next to take the lock repairs it");
-        step(d, "repairs it now", "shmq-drain %s", d->name);
+        step(&d->found, "repairs it now", "shmq-drain %s", d->name);
     }
 }
 
@@ -89,32 +59,32 @@ static const char *held_noun(const shmq_participant *p)
 
 static void describe_crashed(struct diagnosis *d, const shmq_participant *p)
 {
-    problem(d, "crashed", URGENT, "%s %d (%s) crashed holding %" PRIu64 " %s%s", role_name(p->role),
-            p->pid, p->command, p->holding, held_noun(p), plural(p->holding));
-    step(d,
+    problem(&d->found, "crashed", URGENT, "%s %d (%s) crashed holding %" PRIu64 " %s%s",
+            role_name(p->role), p->pid, p->command, p->holding, held_noun(p), plural(p->holding));
+    step(&d->found,
          p->role == SHMQ_ROLE_READER && p->holding > 0 ? "requeues what it held" : "clears it away",
          "shmq-drain %s", d->name);
 }
 
 static void describe_stopped(struct diagnosis *d, const shmq_participant *p)
 {
-    problem(d, "stopped", URGENT, "%s %d (%s) is stopped, holding %s%" PRIu64 " %s%s",
+    problem(&d->found, "stopped", URGENT, "%s %d (%s) is stopped, holding %s%" PRIu64 " %s%s",
             role_name(p->role), p->pid, p->command,
             p->holds_lock ? "a lock that others need and " : "", p->holding, held_noun(p),
             plural(p->holding));
-    step(d, "lets it go on", "kill -CONT %d", p->pid);
+    step(&d->found, "lets it go on", "kill -CONT %d", p->pid);
     if (p->holds_lock)
-        step(d, "ends it; the others recover what it held", "kill -KILL %d", p->pid);
+        step(&d->found, "ends it; the others recover what it held", "kill -KILL %d", p->pid);
     else if (p->role == SHMQ_ROLE_READER && p->holding > 0)
         step_to_take_back(d, p);
 }
 
 static void describe_stuck(struct diagnosis *d, const shmq_participant *p)
 {
-    problem(d, "stuck", PASSING, "%s %d (%s) has held a %s for %s, and may be stuck",
+    problem(&d->found, "stuck", PASSING, "%s %d (%s) has held a %s for %s, and may be stuck",
             role_name(p->role), p->pid, p->command, held_noun(p),
             time_text(p->oldest_held_ns).text);
-    step(d, "shows what it holds", "shmq-stat %s --messages", d->name);
+    step(&d->found, "shows what it holds", "shmq-stat %s --messages", d->name);
     if (p->role == SHMQ_ROLE_READER)
         step_to_take_back(d, p);
 }
@@ -123,12 +93,12 @@ static void look_at_participant(struct diagnosis *d, const shmq_participant *p)
 {
     if (!p->alive) {
         describe_crashed(d, p);
-    } else if (is_stopped(d->status, p)) {
+    } else if (is_stopped(d->status->config->flags, p)) {
         describe_stopped(d, p);
     } else if (p->holds_lock) {
-        problem(d, "lock-held", PASSING, "%s %d (%s) had a lock for all of this look",
+        problem(&d->found, "lock-held", PASSING, "%s %d (%s) had a lock for all of this look",
                 role_name(p->role), p->pid, p->command);
-        step(d, "shows whether it still has; if so, it is frozen", "shmq-stat %s", d->name);
+        step(&d->found, "shows whether it still has; if so, it is frozen", "shmq-stat %s", d->name);
     } else if (p->holding > 0 && p->oldest_held_ns > LONG_WAIT_NS) {
         describe_stuck(d, p);
     }
@@ -140,7 +110,7 @@ static void look_at_recent_crashes(struct diagnosis *d)
 
     if (d->status->crash_count == 0 || latest->age_ns > RECENT_CRASH_NS)
         return;
-    problem(d, "recent-crash", PASSING,
+    problem(&d->found, "recent-crash", PASSING,
             "%s %d (%s) crashed and was recovered %s ago; see that it was restarted",
             role_name(latest->role), latest->pid, latest->command, time_text(latest->age_ns).text);
 }
@@ -151,12 +121,12 @@ static void look_at_dead_letters(struct diagnosis *d)
 
     if (dead == 0)
         return;
-    problem(d, "dead-letters", URGENT, "%" PRIu64 " dead letter%s will not be delivered again",
-            dead, plural(dead));
-    step(d, "shows why each failed", "shmq-stat %s --messages", d->name);
-    step(d, "tries them again", "shmq-drain %s --requeue-dead", d->name);
-    step(d, "saves and frees them", "shmq-drain %s --purge-dead --print >> %s.dead", d->name,
-         d->name);
+    problem(&d->found, "dead-letters", URGENT,
+            "%" PRIu64 " dead letter%s will not be delivered again", dead, plural(dead));
+    step(&d->found, "shows why each failed", "shmq-stat %s --messages", d->name);
+    step(&d->found, "tries them again", "shmq-drain %s --requeue-dead", d->name);
+    step(&d->found, "saves and frees them", "shmq-drain %s --purge-dead --print >> %s.dead",
+         d->name, d->name);
 }
 
 static void look_at_readers(struct diagnosis *d)
@@ -165,15 +135,16 @@ static void look_at_readers(struct diagnosis *d)
     uint64_t readers = count_alive(s, SHMQ_ROLE_READER);
 
     if (readers == 0 && (s->queued > 0 || count_blocked_writers(s) > 0)) {
-        problem(d, "no-readers", URGENT, "no reader is attached, and %" PRIu64 " %s queued",
+        problem(&d->found, "no-readers", URGENT, "no reader is attached, and %" PRIu64 " %s queued",
                 s->queued, s->queued == 1 ? "message is" : "messages are");
-        step(d, "takes and prints them, if their own reader will not be started", "shmq-recv %s",
-             d->name);
+        step(&d->found, "takes and prints them, if their own reader will not be started",
+             "shmq-recv %s", d->name);
     } else if (s->queued > s->delayed && s->oldest_queued_ns > LONG_WAIT_NS) {
-        problem(d, "behind", PASSING, "the readers are behind: the oldest message has waited %s",
+        problem(&d->found, "behind", PASSING,
+                "the readers are behind: the oldest message has waited %s",
                 time_text(s->oldest_queued_ns).text);
-        step(d, "shows whether they are catching up; if not, start more", "shmq-stat %s --watch",
-             d->name);
+        step(&d->found, "shows whether they are catching up; if not, start more",
+             "shmq-stat %s --watch", d->name);
     }
 }
 
@@ -197,12 +168,12 @@ blocked_on(struct diagnosis *d, shmq_waiting waiting, const char *format, ...)
     va_start(arguments, format);
     char *why = formatted(format, arguments);
     va_end(arguments);
-    problem(d, "blocked", PASSING, "%" PRIu64 " %s blocked: %s", count,
+    problem(&d->found, "blocked", PASSING, "%" PRIu64 " %s blocked: %s", count,
             count == 1 ? "writer is" : "writers are", why);
     free(why);
     if (count_alive(d->status, SHMQ_ROLE_READER) > 0)
-        step(d, "shows whether the readers are moving; if so, start more", "shmq-stat %s --watch",
-             d->name);
+        step(&d->found, "shows whether the readers are moving; if so, start more",
+             "shmq-stat %s --watch", d->name);
 }
 
 static void look_at_writers(struct diagnosis *d)
@@ -221,12 +192,12 @@ static void look_at_writers(struct diagnosis *d)
                s->slots, s->leased, s->dead);
     blocked_on(d, SHMQ_WAITING_READER, "at capacity 0, a send waits until a reader takes it");
     if (s->dropped > 0)
-        problem(d, "dropped", PASSING, "it has been full, and has dropped %" PRIu64 " (%s)",
+        problem(&d->found, "dropped", PASSING, "it has been full, and has dropped %" PRIu64 " (%s)",
                 s->dropped, full_mode_name(s->config->full_mode));
     if (s->state == SHMQ_STATE_OPEN && s->sent > 0 && s->queued == 0 &&
         count_alive(s, SHMQ_ROLE_WRITER) == 0 && count_waiting(s, SHMQ_WAITING_MESSAGE) > 0) {
-        problem(d, "no-writers", PASSING, "readers are waiting, and no writer is attached");
-        step(d, "ends them, if no writer will come", "shmq-complete %s", d->name);
+        problem(&d->found, "no-writers", PASSING, "readers are waiting, and no writer is attached");
+        step(&d->found, "ends them, if no writer will come", "shmq-complete %s", d->name);
     }
 }
 
@@ -235,7 +206,7 @@ struct problems find_problems(const struct channel *channel)
     struct diagnosis d = {.name = channel->name, .status = channel->status};
 
     if (d.status == NULL) {
-        problem(&d, "unreadable", URGENT, "%s", channel->error);
+        problem(&d.found, "unreadable", URGENT, "%s", channel->error);
         return d.found;
     }
     look_at_channel(&d);
@@ -248,14 +219,4 @@ struct problems find_problems(const struct channel *channel)
         look_at_writers(&d);
     }
     return d.found;
-}
-
-void free_problems(struct problems *problems)
-{
-    for (size_t i = 0; i < problems->count; i++) {
-        free(problems->items[i].text);
-        for (size_t j = 0; j < problems->items[i].step_count; j++)
-            free(problems->items[i].steps[j].command);
-    }
-    free(problems->items);
 }

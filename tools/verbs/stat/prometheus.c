@@ -79,6 +79,65 @@ static bool limiter_sample(const shmq_limiter_status *l, size_t index, struct sa
     return PICK(samples, index, out);
 }
 
+static bool stream_sample(const shmq_stream_status *s, size_t index, struct sample *out)
+{
+    const struct sample samples[] = {
+        {"stream_state", "1 for the state that the stream is in.", ",state=\"open\"",
+         s->state == SHMQ_STATE_OPEN},
+        {"stream_state", NULL, ",state=\"draining\"", s->state == SHMQ_STATE_DRAINING},
+        {"stream_state", NULL, ",state=\"done\"", s->state == SHMQ_STATE_DONE},
+        {"stream_state", NULL, ",state=\"failed\"", s->state == SHMQ_STATE_FAILED},
+        {"stream_capacity_messages", "How many messages may be kept.", "", s->config->capacity},
+        {"stream_kept_messages", "Messages that can still be read.", "",
+         s->sent + 1 - s->oldest_id},
+        {"stream_memory_bytes", "The log's size.", "", s->config->memory},
+        {"stream_memory_held_bytes", "The part of it that blocking subscriptions have yet to ack.",
+         "", s->memory_held},
+        {"stream_subscriptions", "Subscriptions, with temporary ones.", "", s->subscription_count},
+        {"stream_participants", "Live writers and readers.", ",role=\"writer\"",
+         count_stream_participants(s, SHMQ_ROLE_WRITER, ANY_WAITING)},
+        {"stream_participants", NULL, ",role=\"reader\"",
+         count_stream_participants(s, SHMQ_ROLE_READER, ANY_WAITING)},
+        {"stream_blocked_writers", "Writers that a subscription holds back.", "",
+         count_held_back(s)},
+        {"stream_sent_total", "Messages sent.", "", s->sent},
+        {"stream_crashes_total", "Participants that died while attached.", "", s->crashes},
+    };
+
+    return PICK(samples, index, out);
+}
+
+static bool subscription_sample(const shmq_stream_subscription_info *s, size_t index,
+                                struct sample *out)
+{
+    const struct sample samples[] = {
+        {"stream_lag_messages", "Messages that the subscription has yet to ack.", "", s->lag},
+        {"stream_lag_bytes", "The memory that those take.", "", s->lag_bytes},
+        {"stream_lag_seconds", "The age of the oldest of those.", "", s->lag_ns / 1e9},
+        {"stream_deliveries", "How often the first of those has been delivered.", "",
+         s->deliveries},
+        {"stream_has_reader", "1 if the subscription has a live reader.", "",
+         s->pid != 0 && !s->crashed},
+        {"stream_holds_back", "1 if writers must wait for the subscription.", "", s->holds_back},
+        {"stream_missed_total", "Messages that its readers were told they missed.", "", s->missed},
+    };
+
+    return PICK(samples, index, out);
+}
+
+static bool pattern_sample(const struct pattern *p, size_t index, struct sample *out)
+{
+    if (p->topic != NULL)
+        return topic_sample(p->topic, index, out);
+    if (p->limiter != NULL)
+        return limiter_sample(p->limiter, index, out);
+    if (p->kind == KIND_STREAM && index == 0) {
+        *out = (struct sample){"stream_up", "1 if the stream could be read.", "", p->rc == SHMQ_OK};
+        return true;
+    }
+    return p->stream != NULL && stream_sample(p->stream, index - 1, out);
+}
+
 static void print_sample(const struct sample *sample, const char *kind, const char *name,
                          bool first)
 {
@@ -114,10 +173,33 @@ static bool print_for_patterns(const struct survey *survey, enum kind kind, size
         const struct pattern *p = &survey->patterns[i];
         struct sample sample;
 
-        if (p->kind == kind && p->rc == SHMQ_OK &&
-            (p->topic != NULL ? topic_sample(p->topic, index, &sample)
-                              : limiter_sample(p->limiter, index, &sample))) {
-            print_sample(&sample, kind == KIND_TOPIC ? "topic" : "limiter", p->name, first);
+        if (p->kind == kind && pattern_sample(p, index, &sample)) {
+            print_sample(&sample, kind_name(kind), p->name, first);
+            first = false;
+        }
+    }
+    return !first;
+}
+
+/* A temporary subscription has no name to be told apart by, and so no metrics of its own. */
+static bool print_for_subscriptions(const struct survey *survey, size_t index)
+{
+    bool first = true;
+
+    for (size_t i = 0; i < survey->pattern_count; i++) {
+        const struct pattern *p = &survey->patterns[i];
+
+        for (size_t j = 0; p->stream != NULL && j < p->stream->subscription_count; j++) {
+            const shmq_stream_subscription_info *s = &p->stream->subscriptions[j];
+            char labels[sizeof s->name + 64];
+            struct sample sample;
+
+            if (s->name[0] == '\0' || !subscription_sample(s, index, &sample))
+                continue;
+            snprintf(labels, sizeof labels, ",subscription=\"%s\",slow=\"%s\"", s->name,
+                     stream_policy_name(s->slow));
+            sample.labels = labels;
+            print_sample(&sample, "stream", p->name, first);
             first = false;
         }
     }
@@ -137,4 +219,6 @@ void print_prometheus(const struct survey *survey)
     for (enum kind kind = KIND_TOPIC; kind < KINDS; kind++)
         for (size_t index = 0; print_for_patterns(survey, kind, index);)
             index++;
+    for (size_t index = 0; print_for_subscriptions(survey, index);)
+        index++;
 }

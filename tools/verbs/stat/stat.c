@@ -27,7 +27,7 @@ static const struct verb_option views[] = {
     {"watch", "[TIME]", "show a live view with rates, drawn again this often (1s)", set_interval,
      &interval_ns, .min = SHMQ_MS(10)},
     {"check", NULL,
-     "print nothing, unless a channel is unreadable, damaged, failed or over a "
+     "print nothing, unless a channel or stream is unreadable, damaged, failed or over a "
      "limit: then exit 1",
      set_flag, .target = &check},
     KIND_OPTION(&kind),
@@ -37,7 +37,8 @@ static const struct verb_option views[] = {
 static const struct verb_option limit_options[] = {
     {"max-age", "TIME", "the longest that a message may have been queued, or leased", set_time,
      .target = &limits.age_ns},
-    {"max-queued", "N", "the most queued messages", set_number, .target = &limits.queued},
+    {"max-queued", "N", "the most queued messages, or the most lag of a blocking subscription",
+     set_number, .target = &limits.queued},
     {"max-dead", "N", "the most dead letters", set_number, .target = &limits.dead},
     {0},
 };
@@ -80,9 +81,22 @@ static int show(const struct survey *survey)
     for (size_t i = 0; survey->named && !as_prometheus && i < survey->count; i++)
         if (survey->channels[i].status == NULL)
             status = report_unreadable(&survey->channels[i]);
-    if (survey->named && report_unreadable_patterns(survey) != EXIT_SUCCESS)
-        return EXIT_FAILURE;
+    for (size_t i = 0; survey->named && i < survey->pattern_count; i++) {
+        const struct pattern *p = &survey->patterns[i];
+
+        if (p->error != NULL && !(as_prometheus && p->kind == KIND_STREAM)) {
+            report("%s", p->error);
+            status = EXIT_FAILURE;
+        }
+    }
     return status;
+}
+
+static unsigned chosen_kinds(void)
+{
+    unsigned kinds = kind == KIND_ANY ? EVERY_KIND : KIND_BIT(kind);
+
+    return check || option_given("watch") ? kinds & CARRIER_KINDS : kinds;
 }
 
 static int check_usage(void)
@@ -91,8 +105,8 @@ static int check_usage(void)
 
     if (limit != NULL && !check)
         return usage_error("--%s is a limit for --check, which was not given", limit);
-    if (kind > KIND_CHANNEL && (check || option_given("watch")))
-        return usage_error("--check and --watch are for channels");
+    if (chosen_kinds() == 0)
+        return usage_error("--check and --watch are for channels and streams");
     if (refuse_together((const char *[]){"json", "prometheus", "watch", "check", NULL}) != 0)
         return EXIT_USAGE;
     return refuse_together((const char *[]){"messages", "prometheus", "watch", "check", NULL});
@@ -105,9 +119,9 @@ static int run_stat(const struct operands *operands)
     if (check_usage() != EXIT_SUCCESS)
         return EXIT_USAGE;
     if (option_given("watch"))
-        return watch(operands->values, interval_ns);
+        return watch(operands->values, chosen_kinds(), interval_ns);
 
-    int status = take_survey(operands->values, check ? KIND_CHANNEL : kind,
+    int status = take_survey(operands->values, chosen_kinds(),
                              with_messages ? SHMQ_STAT_MESSAGES : 0, &survey);
     if (status == EXIT_SUCCESS)
         status = check ? check_survey(&survey, &limits) : show(&survey);
@@ -123,7 +137,8 @@ const struct verb stat_verb = {
         "With no NAME, print a line for each channel. With one, print its counts and processes, "
         "then what is wrong and what to type next. It only reads, and takes no lock, so it is safe "
         "on any channel at any time.\n"
-        "Topics and limiters are shown too, except by --check and --watch.",
+        "Streams are shown too, with each subscription's lag. So are topics and limiters, except "
+        "by --check and --watch.",
     .example = "shmq-stat jobs\n"
                "shmq-stat jobs --json | jq .queued\n"
                "shmq-stat jobs --check --max-age 5m --max-dead 0",

@@ -30,7 +30,7 @@ static int add_channel(struct survey *survey, const char *name, bool even_if_mis
 static int add(struct survey *survey, enum kind kind, const char *name)
 {
     return kind == KIND_CHANNEL ? add_channel(survey, name, false)
-                                : add_pattern(survey, kind, name);
+                                : add_pattern(survey, kind, name, false);
 }
 
 struct listing {
@@ -47,27 +47,31 @@ static int add_listed(void *context, const char *name)
     return 0;
 }
 
-static int add_all(struct survey *survey, enum kind kind)
+static int add_all(struct survey *survey, unsigned kinds)
 {
-    static int (*const listers[KINDS])(int (*)(void *, const char *),
-                                       void *) = {shmq_list, shmq_topic_list, shmq_limiter_list};
+    static int (*const listers[KINDS])(int (*)(void *, const char *), void *) = {
+        shmq_list, shmq_topic_list, shmq_limiter_list, shmq_stream_list};
     int rc = SHMQ_OK;
 
     for (enum kind each = 0; each < KINDS && rc == SHMQ_OK; each++)
-        if (kind == KIND_ANY || kind == each)
+        if (kinds & KIND_BIT(each))
             rc = listers[each](add_listed, &(struct listing){survey, each});
     return rc;
 }
 
-/* A missing name that might be a channel's stays in the survey, as one that cannot be read. */
-static int add_named(struct survey *survey, enum kind kind, const char *name)
+/* A missing name that might be a channel's or a stream's stays in the survey, as unreadable. */
+static int add_named(struct survey *survey, unsigned kinds, const char *name)
 {
     int rc = SHMQ_ENOENT;
 
     for (enum kind each = 0; each < KINDS && rc == SHMQ_ENOENT; each++)
-        if (kind == KIND_ANY || kind == each)
+        if (kinds & KIND_BIT(each))
             rc = add(survey, each, name);
-    return rc == SHMQ_ENOENT && kind <= KIND_CHANNEL ? add_channel(survey, name, true) : rc;
+    if (rc == SHMQ_ENOENT && kinds & KIND_BIT(KIND_CHANNEL))
+        return add_channel(survey, name, true);
+    if (rc == SHMQ_ENOENT && kinds & KIND_BIT(KIND_STREAM))
+        return add_pattern(survey, KIND_STREAM, name, true);
+    return rc;
 }
 
 static bool is_repeated(char **names, size_t index)
@@ -78,15 +82,15 @@ static bool is_repeated(char **names, size_t index)
     return false;
 }
 
-int take_survey(char **names, enum kind kind, unsigned flags, struct survey *out)
+int take_survey(char **names, unsigned kinds, unsigned flags, struct survey *out)
 {
     *out = (struct survey){.named = *names != NULL, .flags = flags, .taken_ns = clock_now_ns()};
 
-    int rc = out->named ? SHMQ_OK : add_all(out, kind);
+    int rc = out->named ? SHMQ_OK : add_all(out, kinds);
     /* A bad name is refused here, so that every view may print names as they are. */
     for (size_t i = 0; names[i] != NULL && rc == SHMQ_OK; i++)
         if (!is_repeated(names, i))
-            rc = add_named(out, kind, names[i]);
+            rc = add_named(out, kinds, names[i]);
     return exit_code_for(rc, NULL);
 }
 
@@ -149,12 +153,12 @@ uint64_t count_blocked_writers(const shmq_status *status)
     return count;
 }
 
-bool is_stopped(const shmq_status *status, const shmq_participant *participant)
+bool is_stopped(uint32_t flags, const shmq_participant *participant)
 {
     char text[256];
 
     /* A container's pid may mean some other process here. */
-    if (!participant->alive || (status->config->flags & SHMQ_CONTAINERS) != 0)
+    if (!participant->alive || (flags & SHMQ_CONTAINERS) != 0)
         return false;
     snprintf(text, sizeof text, "/proc/%d/stat", participant->pid);
 

@@ -2,190 +2,42 @@
  * shmq-stat --watch: a live view. On a terminal each frame overwrites the last, and no mode is
  * changed, so there is nothing to restore however it ends. Elsewhere frames follow one another.
  */
-#include <inttypes.h>
-#include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <time.h>
-#include <unistd.h>
-#include <wchar.h>
 
 #include "common/messages.h"
 #include "common/signals.h"
+#include "verbs/stat/screen.h"
 #include "verbs/stat/stat.h"
 
-#define PLAIN  ""
-#define BOLD   "\033[1m"
-#define RED    "\033[1;31m"
-#define YELLOW "\033[33m"
-
-enum {
-    BAR_CELLS = 10,
-    NAME_MIN = 8,
-    CELL_MAX = 32
+/* A subscription's row is under its stream's, and indented. */
+struct row_name {
+    char text[SHMQ_STREAM_SUBSCRIPTION_MAX + 3];
 };
 
-enum column {
-    STATE,
-    FILL,
-    QUEUED,
-    LEASED,
-    DEAD,
-    IN,
-    OUT,
-    OLDEST,
-    PEERS,
-    COLUMNS
-};
-
-static const struct {
-    const char *title;
-    int width;
-} columns[COLUMNS] = {
-    {"STATE", 8}, {"FILL", BAR_CELLS + 2}, {"QUEUED", 7}, {"LEASED", 6}, {"DEAD", 4}, {"IN/s", 6},
-    {"OUT/s", 6}, {"OLDEST", 6},           {"W/R", 5},
-};
-
-/* The order in which columns give way on a narrow terminal. */
-static const enum column expendable[] = {PEERS, STATE, LEASED, DEAD, FILL, IN, OUT, OLDEST};
-
-struct screen {
-    bool terminal, colour;
-    int width, lines_left, left_out;
-    int name_width;
-    bool hidden[COLUMNS];
-};
-
-/* How many bytes of text fit in so many columns. */
-static int fitting(const char *text, int width)
+static struct row_name subscription_row_name(const shmq_stream_subscription_info *s)
 {
-    int used = 0;
-    wchar_t character;
+    struct row_name out;
 
-    for (int length; (length = mbtowc(&character, text + used, MB_CUR_MAX)) > 0; used += length)
-        if ((width -= MAX(wcwidth(character), 0)) < 0)
-            break;
-    return used;
-}
-
-__attribute__((format(printf, 3, 4))) static void draw(struct screen *screen, const char *style,
-                                                       const char *format, ...)
-{
-    va_list arguments;
-
-    if (screen->lines_left <= 0) {
-        screen->left_out++;
-        return;
-    }
-    screen->lines_left--;
-    va_start(arguments, format);
-    char *raw = formatted(format, arguments);
-    va_end(arguments);
-
-    char *text = escaped(raw, strlen(raw));
-    bool cut = text[fitting(text, screen->width)] != '\0';
-    printf("%s%s%.*s%s%s\n", screen->terminal ? "\033[K" : "", screen->colour ? style : "",
-           fitting(text, screen->width - cut), text, cut ? "~" : "",
-           screen->colour ? "\033[m" : "");
-    free(text);
-    free(raw);
-}
-
-static struct screen measure_screen(const struct survey *survey)
-{
-    struct screen screen = {.width = INT_MAX, .lines_left = INT_MAX};
-    const char *term = getenv("TERM");
-    const char *no_colour = getenv("NO_COLOR");
-    struct winsize size;
-    int figures = 0;
-
-    screen.terminal = isatty(STDOUT_FILENO) && (term == NULL || strcmp(term, "dumb") != 0);
-    screen.colour = screen.terminal && (no_colour == NULL || no_colour[0] == '\0');
-    if (screen.terminal && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
-        screen.width = size.ws_col;
-        screen.lines_left = size.ws_row - 2; /* one to say what was left out, one for the cursor */
-    }
-    for (int i = 0; i < COLUMNS; i++)
-        figures += 1 + columns[i].width;
-    screen.name_width = name_width(survey);
-    for (size_t i = 0; i < sizeof expendable / sizeof expendable[0]; i++) {
-        bool vital = expendable[i] == OUT || expendable[i] == OLDEST;
-
-        if (MIN(screen.name_width, vital ? NAME_MIN : 3 * NAME_MIN) + figures <= screen.width)
-            break;
-        screen.hidden[expendable[i]] = true;
-        figures -= 1 + columns[expendable[i]].width;
-    }
-    screen.name_width = MIN(screen.name_width, MAX(screen.width - figures, NAME_MIN));
-    return screen;
-}
-
-/* The part of a name that is shown after mark. One that is cut keeps its end, where related names
- * differ. */
-static const char *shown_name(const struct screen *screen, const char *name, const char **mark)
-{
-    int excess = (int)strlen(name) - screen->name_width;
-
-    *mark = excess > 0 ? "~" : "";
-    return excess > 0 ? name + excess + 1 : name;
-}
-
-static void draw_row(struct screen *screen, const char *style, const char *name,
-                     const struct short_text cells[COLUMNS])
-{
-    char figures[COLUMNS * (CELL_MAX + 1)] = "";
-    size_t used = 0;
-    const char *mark;
-
-    for (int i = 0; i < COLUMNS; i++)
-        if (!screen->hidden[i])
-            used +=
-                (size_t)snprintf(figures + used, sizeof figures - used, " %*s",
-                                 i <= FILL ? -columns[i].width : columns[i].width, cells[i].text);
-    name = shown_name(screen, name, &mark);
-    draw(screen, style, "%s%-*s%s", mark, screen->name_width - (int)strlen(mark), name, figures);
-}
-
-/* Of capacity or of memory, whichever is nearer to blocking the writers. */
-static struct short_text fill_bar(const shmq_status *s)
-{
-    struct short_text bar = {"[..........]"};
-    uint64_t capacity = MAX(s->config->capacity, 1);
-    uint64_t memory = MAX(s->config->memory, 1);
-    uint64_t cells =
-        MAX(howmany(s->queued * BAR_CELLS, capacity), howmany(s->memory_used * BAR_CELLS, memory));
-
-    memset(bar.text + 1, '#', MIN(cells, BAR_CELLS));
-    return bar;
-}
-
-/* Exact if it fits its column, and otherwise in thousands or millions. */
-static struct short_text count_text(uint64_t count, enum column column)
-{
-    struct short_text out = number_text(count);
-
-    if ((int)strlen(out.text) > columns[column].width)
-        snprintf(out.text, sizeof out.text, "%" PRIu64 "%c",
-                 count / (count < 1000000 ? 1000 : 1000000), count < 1000000 ? 'k' : 'M');
+    snprintf(out.text, sizeof out.text, "  %s", s->name[0] != '\0' ? s->name : "(temporary)");
     return out;
 }
 
-static struct short_text rate_text(uint64_t before, uint64_t after, int64_t elapsed_ns)
+static int widest_name(const struct survey *survey)
 {
-    struct short_text out;
-    double rate = after > before ? (double)(after - before) * 1e9 / (double)elapsed_ns : 0;
+    size_t width = (size_t)name_width(survey);
 
-    if (rate >= 1e6)
-        snprintf(out.text, sizeof out.text, "%.1fM", rate / 1e6);
-    else if (rate >= 1e4)
-        snprintf(out.text, sizeof out.text, "%.0fk", rate / 1e3);
-    else
-        snprintf(out.text, sizeof out.text, "%.*f", rate > 0 && rate < 10, rate);
-    return out;
+    for (size_t i = 0; i < survey->pattern_count; i++) {
+        const shmq_stream_status *s = survey->patterns[i].stream;
+
+        width = MAX(width, MAX(strlen("STREAM"), strlen(survey->patterns[i].name)));
+        for (size_t j = 0; s != NULL && j < s->subscription_count; j++)
+            width = MAX(width, strlen(subscription_row_name(&s->subscriptions[j]).text));
+    }
+    return (int)width;
 }
 
 static const shmq_status *earlier_status(const struct survey *before, const char *name)
@@ -203,11 +55,9 @@ static void draw_channel(struct screen *screen, const struct channel *channel,
     const shmq_status *earlier = earlier_status(before, channel->name);
     struct short_text cells[COLUMNS];
 
-    for (int i = 0; i < COLUMNS; i++)
-        cells[i] = (struct short_text){"-"};
-    snprintf(cells[STATE].text, CELL_MAX, "%s", channel_state_name(channel));
+    start_row(cells, channel_state_name(channel));
     if (s != NULL) {
-        cells[FILL] = fill_bar(s);
+        cells[FILL] = fill_bar(s->queued, s->config->capacity, s->memory_used, s->config->memory);
         cells[QUEUED] = count_text(s->queued, QUEUED);
         cells[LEASED] = count_text(s->leased, LEASED);
         cells[DEAD] = count_text(s->dead, DEAD);
@@ -223,12 +73,100 @@ static void draw_channel(struct screen *screen, const struct channel *channel,
     draw_row(screen, s != NULL && count_crashed(s) > 0 ? RED : PLAIN, channel->name, cells);
 }
 
+static const shmq_stream_status *earlier_stream(const struct survey *before,
+                                                const shmq_stream_status *now)
+{
+    for (size_t i = 0; i < before->pattern_count; i++) {
+        const shmq_stream_status *s = before->patterns[i].stream;
+
+        if (s != NULL && s->identity == now->identity)
+            return s;
+    }
+    return NULL;
+}
+
+static const shmq_stream_subscription_info *
+earlier_subscription(const shmq_stream_status *earlier, const shmq_stream_subscription_info *now)
+{
+    for (size_t i = 0; earlier != NULL && i < earlier->subscription_count; i++) {
+        const shmq_stream_subscription_info *s = &earlier->subscriptions[i];
+
+        if (strcmp(s->name, now->name) == 0 && (s->name[0] != '\0' || s->pid == now->pid))
+            return s;
+    }
+    return NULL;
+}
+
+static void show_lag(struct short_text cells[COLUMNS], const shmq_stream_config *config,
+                     const shmq_stream_subscription_info *s)
+{
+    cells[FILL] = fill_bar(s->lag, config->capacity, s->lag_bytes, config->memory);
+    cells[QUEUED] = count_text(s->lag, QUEUED);
+    if (s->lag > 0)
+        cells[OLDEST] = time_text(s->lag_ns);
+}
+
+static void draw_subscription(struct screen *screen, const shmq_stream_config *config,
+                              const shmq_stream_subscription_info *s,
+                              const shmq_stream_subscription_info *earlier, int64_t elapsed_ns)
+{
+    struct short_text cells[COLUMNS];
+
+    start_row(cells, stream_policy_name(s->slow));
+    show_lag(cells, config, s);
+    cells[LEASED] = count_text(s->unacked, LEASED);
+    cells[DEAD] = count_text(s->missed, DEAD);
+    snprintf(cells[PEERS].text, CELL_MAX, "-/%d", s->pid != 0 && !s->crashed);
+    if (earlier != NULL) /* what it missed also moved it on */
+        cells[OUT] =
+            rate_text(earlier->position + s->missed, s->position + earlier->missed, elapsed_ns);
+    draw_row(screen, s->crashed ? RED : PLAIN, subscription_row_name(s).text, cells);
+}
+
+/* The stream's own row has the lag of its slowest blocking subscription. */
+static void draw_stream(struct screen *screen, const struct pattern *stream,
+                        const struct survey *before, int64_t elapsed_ns)
+{
+    const shmq_stream_status *s = stream->stream;
+    const shmq_stream_status *earlier = s != NULL ? earlier_stream(before, s) : NULL;
+    struct short_text cells[COLUMNS];
+
+    start_row(cells, s != NULL ? state_name(s->state) : "unknown");
+    if (s != NULL) {
+        shmq_stream_subscription_info slowest = slowest_subscription(s);
+
+        show_lag(cells, s->config, &slowest);
+        snprintf(cells[PEERS].text, CELL_MAX, "%u/%u",
+                 (unsigned)count_stream_participants(s, SHMQ_ROLE_WRITER, ANY_WAITING),
+                 (unsigned)count_stream_participants(s, SHMQ_ROLE_READER, ANY_WAITING));
+    }
+    if (earlier != NULL)
+        cells[IN] = rate_text(earlier->sent, s->sent, elapsed_ns);
+    draw_row(screen, PLAIN, stream->name, cells);
+    for (size_t i = 0; s != NULL && i < s->subscription_count; i++)
+        draw_subscription(screen, s->config, &s->subscriptions[i],
+                          earlier_subscription(earlier, &s->subscriptions[i]), elapsed_ns);
+}
+
+/* index counts the channels and then the streams. */
+static struct problems problems_at(const struct survey *survey, size_t index)
+{
+    return index < survey->count ? find_problems(&survey->channels[index])
+                                 : find_stream_problems(&survey->patterns[index - survey->count]);
+}
+
+static const char *name_at(const struct survey *survey, size_t index)
+{
+    return index < survey->count ? survey->channels[index].name
+                                 : survey->patterns[index - survey->count].name;
+}
+
 static int count_urgent(const struct survey *survey)
 {
     int count = 0;
 
-    for (size_t i = 0; i < survey->count; i++) {
-        struct problems problems = find_problems(&survey->channels[i]);
+    for (size_t i = 0; i < survey->count + survey->pattern_count; i++) {
+        struct problems problems = problems_at(survey, i);
 
         for (size_t j = 0; j < problems.count; j++)
             count += problems.items[j].urgent;
@@ -239,10 +177,10 @@ static int count_urgent(const struct survey *survey)
 
 static void draw_problems(struct screen *screen, const struct survey *survey, bool urgent)
 {
-    for (size_t i = 0; i < survey->count; i++) {
-        struct problems problems = find_problems(&survey->channels[i]);
+    for (size_t i = 0; i < survey->count + survey->pattern_count; i++) {
+        struct problems problems = problems_at(survey, i);
         const char *mark;
-        const char *name = shown_name(screen, survey->channels[i].name, &mark);
+        const char *name = shown_name(screen, name_at(survey, i), &mark);
 
         for (size_t j = 0; j < problems.count; j++)
             if (problems.items[j].urgent == urgent)
@@ -254,9 +192,9 @@ static void draw_problems(struct screen *screen, const struct survey *survey, bo
 
 static void draw_frame(const struct survey *survey, const struct survey *before)
 {
-    struct screen screen = measure_screen(survey);
-    struct short_text titles[COLUMNS];
-    char clock[16];
+    struct screen screen = measure_screen(widest_name(survey));
+    int64_t elapsed_ns = survey->taken_ns - before->taken_ns;
+    char clock[16], streams[32] = "";
     time_t now = time(NULL);
 
     if (screen.terminal)
@@ -264,17 +202,24 @@ static void draw_frame(const struct survey *survey, const struct survey *before)
     else if (before->taken_ns != 0)
         putchar('\n');
     strftime(clock, sizeof clock, "%T", localtime(&now));
-    draw(&screen, PLAIN, "%s  %zu channel%s", clock, survey->count, plural(survey->count));
-    for (int i = 0; i < COLUMNS; i++)
-        snprintf(titles[i].text, CELL_MAX, "%s", columns[i].title);
-    draw_row(&screen, BOLD, "NAME", titles);
+    if (survey->pattern_count > 0)
+        snprintf(streams, sizeof streams, ", %zu stream%s", survey->pattern_count,
+                 plural(survey->pattern_count));
+    draw(&screen, PLAIN, "%s  %zu channel%s%s", clock, survey->count, plural(survey->count),
+         streams);
+    if (survey->count > 0 || survey->pattern_count == 0)
+        draw_titles(&screen, false);
 
     /* A long list must not push what is urgent off the screen. */
     int urgent = count_urgent(survey);
     int kept = MIN(urgent, screen.lines_left / 2);
     screen.lines_left -= kept;
     for (size_t i = 0; i < survey->count; i++)
-        draw_channel(&screen, &survey->channels[i], before, survey->taken_ns - before->taken_ns);
+        draw_channel(&screen, &survey->channels[i], before, elapsed_ns);
+    if (survey->pattern_count > 0)
+        draw_titles(&screen, true);
+    for (size_t i = 0; i < survey->pattern_count; i++)
+        draw_stream(&screen, &survey->patterns[i], before, elapsed_ns);
     screen.lines_left += kept;
     draw_problems(&screen, survey, true);
     draw_problems(&screen, survey, false);
@@ -286,7 +231,7 @@ static void draw_frame(const struct survey *survey, const struct survey *before)
         fputs("\033[J", stdout);
 }
 
-int watch(char **names, int64_t interval_ns)
+int watch(char **names, unsigned kinds, int64_t interval_ns)
 {
     const struct timespec interval = {interval_ns / SHMQ_MS(1000), interval_ns % SHMQ_MS(1000)};
     struct survey before = {0};
@@ -297,7 +242,7 @@ int watch(char **names, int64_t interval_ns)
     while (status == EXIT_SUCCESS && stop_signal() == 0) {
         struct survey survey;
 
-        status = take_survey(names, KIND_CHANNEL, 0, &survey);
+        status = take_survey(names, kinds, 0, &survey);
         if (status == EXIT_SUCCESS) {
             draw_frame(&survey, &before);
             status = finish_stdout();
