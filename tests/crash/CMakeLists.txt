@@ -1,5 +1,7 @@
-shmq_add_test(storm TIMEOUT 900 SOURCES ledger.c)
+shmq_add_test(storm TIMEOUT 900 SOURCES chaos.c ledger.c)
 shmq_add_storm_lengths(storm 1000 50000)
+shmq_add_test(stream_storm TIMEOUT 900 SOURCES chaos.c stream_ledger.c)
+shmq_add_storm_lengths(stream_storm 150 10000)
 
 # The sweeps step the code that users run, so not a sanitizer's. They set x86-64 breakpoints.
 if(SHMQ_SANITIZE OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

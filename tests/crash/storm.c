@@ -2,15 +2,12 @@
  * Random SIGKILLs of busy writers and readers, checked against a ledger outside the channel.
  * $SHMQ_STORM_KILLS sets how many. $SHMQ_STORM_SEED repeats a run's choices, but not its timing.
  */
+#include "chaos.h"
 #include "ledger.h"
 #include "support/peers.h"
 
-#include <bsd/stdlib.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <sys/time.h>
-#include <unistd.h>
 
 enum {
     WRITERS = 3,
@@ -35,8 +32,7 @@ struct worker {
     life_id life;
     pid_t pid;
     _Atomic bool attached;
-    _Atomic bool asked_to_freeze;
-    _Atomic bool frozen;
+    struct freezer freezer;
 };
 
 static struct {
@@ -53,46 +49,10 @@ static struct {
 } * storm;
 
 static struct worker *self; /* in a worker's process */
-static unsigned short dice[3];
 
-static void seed_dice(life_id life)
-{
-    uint64_t seed = (storm->seed + life * 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
-    for (size_t i = 0; i < COUNT_OF(dice); i++)
-        dice[i] = seed >> (16 * i + 16);
-}
-
-static size_t roll(size_t sides)
-{
-    return nrand48(dice) % sides;
-}
-
-/* Half fit in a slot, most others are short extents, and a few need half the memory. */
 static size_t size_for(uint64_t ticket)
 {
-    uint64_t hash = (ticket * 0x9e3779b97f4a7c15) >> 32;
-    size_t limit = hash % 64 == 0 ? MAX_SIZE : hash % 2 ? 128 : 1024;
-    return (hash >> 6) % (limit + 1);
-}
-
-static void freeze(int signal_number)
-{
-    self->frozen = true;
-    for (;;)
-        pause();
-}
-
-/*
- * With more workers than cores, a kill from outside mostly finds its victim asleep. A timer that a
- * busy worker sets interrupts it at an arbitrary instruction, where it then waits for the kill.
- */
-static void freeze_soon_if_asked(void)
-{
-    if (!self->asked_to_freeze)
-        return;
-    self->asked_to_freeze = false;
-    signal(SIGALRM, freeze);
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 8 + roll(30)}, NULL);
+    return size_for_ticket(ticket, MAX_SIZE);
 }
 
 static void send_batch(shmq_writer *w)
@@ -139,7 +99,7 @@ static void write_messages(void)
     self->attached = true;
     while (!storm->writers_stop) {
         WAIT_UNTIL(ledger_tickets() < storm->ticket_limit || storm->writers_stop);
-        freeze_soon_if_asked();
+        freeze_soon_if_asked(&self->freezer);
         ways[roll(COUNT_OF(ways))](w);
     }
     close_writer(w);
@@ -177,7 +137,7 @@ static void read_messages(void)
         if (rc == SHMQ_ETIMEDOUT)
             continue;
         assert_ok(rc);
-        freeze_soon_if_asked();
+        freeze_soon_if_asked(&self->freezer);
         for (size_t i = 0; i < count; i++) {
             ledger_received(self->life, &msgs[i]);
             assert_whole(&msgs[i]);
@@ -194,7 +154,7 @@ static void read_messages(void)
 static void work(const void *argument)
 {
     self = (struct worker *)argument;
-    seed_dice(self->life);
+    seed_dice(storm->seed, self->life);
     if (self->index < WRITERS)
         write_messages();
     else
@@ -232,8 +192,8 @@ static void kill_one(void)
     if (roll(4) == 0) {
         sleep_ns(roll(200000));
     } else {
-        victim->asked_to_freeze = true;
-        WAIT_UNTIL(has_traffic_since(UINT64_MAX) || victim->frozen);
+        victim->freezer.asked = true;
+        WAIT_UNTIL(has_traffic_since(UINT64_MAX) || victim->freezer.frozen);
     }
     ledger_doom(victim->life);
     child_kill(victim->pid);
@@ -297,12 +257,11 @@ static void run_storm(uint32_t flags, pid_t (*start)(child_body *, const void *)
     uint64_t kills = setting("SHMQ_STORM_KILLS", DEFAULT_KILLS);
     storm = shared_memory(sizeof *storm);
     storm->start = start;
-    storm->seed = setting("SHMQ_STORM_SEED", arc4random());
+    storm->seed = choose_seed();
     storm->name = new_channel(CONFIG(.flags = flags, .capacity = CAPACITY, .max_size = MEMORY,
                                      .memory = MEMORY, .spare_slots = SPARE_SLOTS,
                                      .max_deliveries = 0, .max_participants = 2 * WORKERS));
-    print_message("SHMQ_STORM_SEED=%" PRIu64 "\n", storm->seed);
-    seed_dice(0);
+    seed_dice(storm->seed, 0);
     ledger_open(kills + WORKERS, (kills + 1000) * 16 * TICKETS_AHEAD);
 
     for (int i = 0; i < WORKERS; i++)
