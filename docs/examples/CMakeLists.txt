@@ -7,6 +7,7 @@ function(shmq_add_example name)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/examples)
 endfunction()
 
+shmq_add_example(camera)
 shmq_add_example(consumer)
 shmq_add_example(producer)
 shmq_add_example(event_loop)

@@ -40,3 +40,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.channel }} is full and dropping messages"
+      - alert: ShmqStreamBroken
+        expr: shmq_stream_up == 0 or shmq_stream_state{state="failed"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.stream }} is missing, unreadable or failed"
+      - alert: ShmqStreamHeldBack
+        expr: shmq_stream_holds_back == 1 and shmq_stream_has_reader == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.subscription }} has no reader, and holds {{ $labels.stream }} back"

@@ -11,6 +11,7 @@ import time
 
 import pytest
 from redis_server import Redis
+from streaming import Stream
 
 TIMEOUT = 60
 SERIAL = itertools.count()
@@ -100,6 +101,12 @@ def wait_for():
 def stat(run):
     """What shmq-stat --json says of a channel."""
     return lambda name, *options: json.loads(run("shmq-stat", name, "--json", *options).stdout)
+
+
+@pytest.fixture
+def stream(name, run, spawn, wait_for):
+    """A stream that is yet to be created."""
+    return Stream(name, run, spawn, wait_for)
 
 
 @pytest.fixture

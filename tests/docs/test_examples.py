@@ -66,6 +66,7 @@ GIVEN = {
     "stat": "shmq-create jobs",
     "drain": "shmq-create jobs",
     "rm": ENDED.format("jobs"),
+    "stream": "",
     "topic": "",
     "limit": "",
     "run": "",

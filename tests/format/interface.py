@@ -14,7 +14,8 @@ INCLUDE = pathlib.Path(__file__).resolve().parents[2] / "include"
 HEADERS = "".join(f"#include <shmq/{file.name}>\n" for file in sorted(INCLUDE.glob("shmq/*.h")))
 
 # The library allocates these one at a time, so they may grow, as may those with a struct_size.
-GROWING = {"shmq_status", "shmq_limiter_status", "shmq_topic_status", "shmq_failure"}
+GROWING = {"shmq_status", "shmq_limiter_status", "shmq_topic_status", "shmq_failure",
+           "shmq_stream_status"}
 
 
 def output(*argv, input=""):

@@ -28,13 +28,14 @@ bindkey -e '^T' show
 def objects(run, prefix):
     shmq = prefix / "bin/shmq"
     run(shmq, "create", f"{NAME}-channel")
+    run(shmq, "stream", "subscribe", f"{NAME}-stream", "archive", "--create")
     run(shmq, "topic", "create", f"{NAME}-topic")
     run(shmq, "limit", f"{NAME}-limiter", "--slots", 1, "--", "true")
     stray = f"/dev/shm/shmq.{NAME}-$(not a name)"
     open(stray, "x").close()
     yield
     os.unlink(stray)
-    run(shmq, "rm", f"{NAME}-channel", f"{NAME}-topic", f"{NAME}-limiter")
+    run(shmq, "rm", f"{NAME}-channel", f"{NAME}-topic", f"{NAME}-limiter", f"{NAME}-stream")
 
 
 @pytest.fixture(scope="module", params=SHELLS)
@@ -86,6 +87,11 @@ def press_tab(request, prefix, objects, tmp_path_factory):
     "shmq-recv -n 1 x y @-|channel",
     "shmq-stat @-t|opic",
     "shmq-rm @-l|imiter",
+    "shmq-stat @-s|tream",
+    "shmq-stream recv @-|stream",
+    "shmq-stream recv @-stream |archive",
+    "shmq-stream seek @-stream archive o|ldest",
+    "shmq-stream subscribe x y --slow l|atest",
     "shmq-topic uns|ubscribe",
     "shmq-topic subscribe @-|topic",
     "shmq-topic subscribe x @-|channel",

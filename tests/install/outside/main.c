@@ -2,6 +2,7 @@
 #include <shmq/limit.h>
 #include <shmq/pipeline.h>
 #include <shmq/shmq.h>
+#include <shmq/stream.h>
 #include <shmq/topic.h>
 #include <stdio.h>
 
@@ -48,6 +49,10 @@ shmq_pipeline_options pipeline_options = SHMQ_PIPELINE_OPTIONS_INIT;
 shmq_pipeline_report pipeline_report = SHMQ_PIPELINE_REPORT_INIT;
 shmq_publish_report publish_report = SHMQ_PUBLISH_REPORT_INIT;
 shmq_stage stage = SHMQ_STAGE_INIT;
+shmq_stream_config stream_config = SHMQ_STREAM_CONFIG_INIT;
+shmq_stream_reader_options stream_reader_options = SHMQ_STREAM_READER_OPTIONS_INIT;
+shmq_stream_subscribe_options stream_subscribe_options = SHMQ_STREAM_SUBSCRIBE_OPTIONS_INIT;
+shmq_stream_writer_options stream_writer_options = SHMQ_STREAM_WRITER_OPTIONS_INIT;
 shmq_subscribe_options subscribe_options = SHMQ_SUBSCRIBE_OPTIONS_INIT;
 shmq_topic_config topic_config = SHMQ_TOPIC_CONFIG_INIT;
 shmq_topic_options topic_options = SHMQ_TOPIC_OPTIONS_INIT;
@@ -56,6 +61,7 @@ int main(int argc, char **argv)
 {
     shmq_limiter_close(NULL);
     shmq_pipeline_destroy(NULL);
+    shmq_stream_reader_close(NULL);
     shmq_topic_close(NULL);
     return argc == 2 ? segment_open(pass_a_message(argv[1])) : 2;
 }
