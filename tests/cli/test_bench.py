@@ -94,7 +94,11 @@ def test_every_case_runs_and_the_report_draws_it(bench, run, tmp_path):
     (tmp_path / "results.json").write_text(json.dumps(report))
     page, chart = tmp_path / "page.md", tmp_path / "chart.svg"
     page.write_text("above\n<!-- results -->\nstale\n<!-- end of results -->\nbelow\n")
-    run(sys.executable, REPORT, tmp_path / "results.json", "--chart", chart, "--page", page)
+    readme = Path(shutil.copy(page, tmp_path / "readme.md"))
+    run(sys.executable, REPORT, tmp_path / "results.json", "--chart", chart, "--page", page,
+        "--readme", readme)
+    rows = [row for row in readme.read_text("utf-8").splitlines() if re.match(r"\| \w", row)]
+    assert len(rows) == 8 and all("**" in row for row in rows)
     text = page.read_text("utf-8")
     assert text.startswith("above\n") and text.endswith("below\n") and "stale" not in text
     assert all(case["title"] in text.replace("\\|", "|") for case in report["cases"])

@@ -61,19 +61,23 @@ def test_metrics_give_the_channels_figures(run, troubled, new_name):
 
 
 def test_the_manual_and_the_rules_name_the_real_metrics(run, troubled, new_name):
-    topic, limiter = new_name(), new_name()
+    topic, limiter, stream = new_name(), new_name(), new_name()
+    run("shmq-stream", "subscribe", stream, "a", "--create")
     run("shmq-topic", "create", topic)
     run("shmq-limit", limiter, "--slots", 1, "--", "true")
-    real = {sample.split("{")[0] for sample in samples(run, troubled, topic, limiter)}
+    real = {sample.split("{")[0] for sample in samples(run, troubled, topic, limiter, stream)}
     assert set(re.findall(r"shmq_\w+", (DOCS / "monitoring.md").read_text())) == real
     assert set(re.findall(r"shmq_\w+", ALERTS.read_text())) <= real
 
 
 @needs_promtool
 def test_promtool_accepts_the_metrics(run, troubled, new_name):
-    other = new_name()
+    other, streams = new_name(), [new_name(), new_name()]
     run("shmq-create", other)
-    metrics = run("shmq-stat", "--prometheus", new_name(), troubled, other, troubled).stdout
+    for stream in streams:
+        run("shmq-stream", "subscribe", stream, "a", "--create")
+    names = new_name(), troubled, other, troubled, *streams
+    metrics = run("shmq-stat", "--prometheus", *names).stdout
     run("promtool", "check", "metrics", input=metrics)
 
 

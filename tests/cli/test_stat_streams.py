@@ -109,7 +109,7 @@ def test_check_limits_only_the_blocking_subscriptions(lagging, run):
 def test_prometheus_has_a_series_for_each_durable_subscription(lagging, run, new_name):
     missing = new_name()
     lagging.start_reader()
-    text = run("shmq-stat", "--prometheus", "--kind", "stream", lagging.name, missing).stdout.decode()
+    text = run("shmq-stat", "--prometheus", "--kind=stream", lagging.name, missing).stdout.decode()
     label = f'stream="{lagging.name}"'
     for line in [f"shmq_stream_up{{{label}}} 1", f'shmq_stream_up{{stream="{missing}"}} 0',
                  f"shmq_stream_sent_total{{{label}}} 10", f"shmq_stream_subscriptions{{{label}}} 4",

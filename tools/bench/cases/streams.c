@@ -134,7 +134,7 @@ static double publish_cpu_us(const void *load)
         publish_frame(&end, audience, &cost);
 
     struct stat file;
-    require(stat(format_text("/dev/shm/shmq-stream.%s", queue->name), &file) == 0,
+    require(stat(format_text("%s/shmq-stream.%s", shmq_directory(), queue->name), &file) == 0,
             "find the stream's size");
     trial_detail("calls_us", (double)cost.calls_ns / 1e3 / frames);
     trial_detail("shared_kib", (double)file.st_blocks / 2);
