@@ -3,8 +3,8 @@
 
 #include "channel/api/internal.h"
 #include "config.h"
+#include "loan.h"
 #include "os/clock.h"
-#include "payload.h"
 
 enum {
     COPY_UNDER_GIL_BYTES = 64 * 1024
@@ -32,7 +32,7 @@ bool handle_watch_forks(void)
 
 static bool is_reader(const Handle *h)
 {
-    return Py_IS_TYPE(h, &reader_type);
+    return h->role == SHMQ_ROLE_READER;
 }
 
 static const char *noun(const Handle *h)
@@ -191,7 +191,7 @@ static bool attach(Handle *h, struct opening *opening, int64_t wait_ns)
     return false;
 }
 
-PyObject *handle_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+PyObject *handle_new(PyTypeObject *type, shmq_role role, PyObject *args, PyObject *keywords)
 {
     struct opening opening = {0};
     PyObject *create = Py_None;
@@ -206,6 +206,7 @@ PyObject *handle_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
     Handle *h = (Handle *)type->tp_alloc(type, 0);
     if (!h)
         return NULL;
+    h->role = role;
     h->forks = forks;
     pthread_mutex_init(&h->in_call, NULL);
     h->name = PyUnicode_FromString(opening.name);

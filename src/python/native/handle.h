@@ -22,6 +22,7 @@ struct orphan;
 /* The GIL guards every field. */
 typedef struct {
     PyObject ob_base;
+    shmq_role role;
     shmq_reader *reader; /* one of these two, which must not be used once `closed` */
     shmq_writer *writer;
     shmq_cancel *cancel;
@@ -68,7 +69,7 @@ void handle_unreserve(Handle *h, const shmq_buffer *buffer);
 void handle_close(Handle *h, bool finished);
 
 /* Slots and methods of both types. */
-PyObject *handle_new(PyTypeObject *type, PyObject *args, PyObject *keywords);
+PyObject *handle_new(PyTypeObject *type, shmq_role role, PyObject *args, PyObject *keywords);
 void handle_dealloc(PyObject *self);
 PyObject *handle_repr(PyObject *self);
 PyObject *handle_enter(Handle *h, PyObject *unused);

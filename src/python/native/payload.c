@@ -1,13 +1,9 @@
 /* Lending a message's or a reservation's bytes to Python. payload.h says why this is safe. */
 #include "payload.h"
 
-/* Interned: a new string for each call would miss the method cache. */
-static PyObject *release_name;
-
 bool payload_prepare(void)
 {
-    release_name = PyUnicode_InternFromString("release");
-    return release_name && PyType_Ready(&payload_type) == 0;
+    return loan_prepare() && PyType_Ready(&payload_type) == 0;
 }
 
 Payload *payload_new(Handle *h, const shmq_buffer *buffer)
@@ -49,16 +45,6 @@ PyTypeObject payload_type = {
     .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = payload_export},
 };
 
-/* Freeing a view can run Python code, so the loan is put in order first. */
-static PyObject *take_view(struct loan *loan)
-{
-    PyObject *view = loan->view;
-    if (view)
-        LIST_REMOVE(loan, link);
-    loan->view = NULL;
-    return view;
-}
-
 PyObject *loan_view(struct loan *loan)
 {
     if (loan->view && PyObject_Length(loan->view) >= 0)
@@ -70,7 +56,7 @@ PyObject *loan_view(struct loan *loan)
     PyObject *view = payload ? PyMemoryView_FromObject((PyObject *)payload)
                              : raise_as(SHMQ_ESTALE, "the bytes are no longer held");
     if (view && loan->payload) {
-        PyObject *old = take_view(loan);
+        PyObject *old = loan_take_view(loan);
         loan->view = Py_NewRef(view);
         LIST_INSERT_HEAD(&payload->handle->loans, loan, link);
         Py_XDECREF(old);
@@ -79,22 +65,10 @@ PyObject *loan_view(struct loan *loan)
     return view;
 }
 
-void loan_recall(struct loan *loan)
-{
-    PyObject *view = take_view(loan);
-    if (view && Py_REFCNT(view) > 1) {
-        PyObject *type, *error, *traceback;
-        PyErr_Fetch(&type, &error, &traceback);
-        Py_XDECREF(PyObject_CallMethodNoArgs(view, release_name));
-        PyErr_Restore(type, error, traceback);
-    }
-    Py_XDECREF(view);
-}
-
 void loan_clear(struct loan *loan)
 {
     Payload *payload = loan->payload;
     loan->payload = NULL;
-    Py_XDECREF(take_view(loan));
+    Py_XDECREF(loan_take_view(loan));
     Py_XDECREF(payload);
 }

@@ -10,21 +10,15 @@
 #define SHMQ_PYTHON_PAYLOAD_H
 
 #include "handle.h"
+#include "loan.h"
 
-typedef struct {
+typedef struct payload {
     PyObject ob_base;
     Handle *handle;
     shmq_buffer buffer; /* of a message, only data and size */
     struct pane pane;
     bool reserved; /* it is a reservation, given back when the payload is freed */
 } Payload;
-
-/* Part of a Message or a Reservation. It starts as zeros. */
-struct loan {
-    Payload *payload; /* or NULL */
-    PyObject *view;   /* the memoryview that was handed out, or NULL */
-    LIST_ENTRY(loan) link;
-};
 
 extern PyTypeObject payload_type;
 
@@ -36,9 +30,6 @@ Payload *payload_new(Handle *h, const shmq_buffer *buffer);
 
 /* The memoryview of a loan that has a payload. */
 PyObject *loan_view(struct loan *loan);
-
-/* Release the view, so that using it raises, unless it has exports of its own. Never raises. */
-void loan_recall(struct loan *loan);
 
 /* Let go of the view and the payload, which stay good for whoever still has them. */
 void loan_clear(struct loan *loan);

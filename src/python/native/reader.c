@@ -167,6 +167,11 @@ static PyMethodDef methods[] = {
     {0},
 };
 
+static PyObject *reader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    return handle_new(type, SHMQ_ROLE_READER, args, keywords);
+}
+
 PyTypeObject reader_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "shmq.Reader",
@@ -175,7 +180,7 @@ PyTypeObject reader_type = {
               "or wait so many seconds for it. Iterating receives until the normal end.",
     .tp_basicsize = sizeof(Handle),
     .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = handle_new,
+    .tp_new = reader_new,
     .tp_dealloc = handle_dealloc,
     .tp_repr = handle_repr,
     .tp_iter = PyObject_SelfIter,

@@ -154,6 +154,11 @@ static PyMethodDef methods[] = {
     {0},
 };
 
+static PyObject *writer_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    return handle_new(type, SHMQ_ROLE_WRITER, args, keywords);
+}
+
 PyTypeObject writer_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "shmq.Writer",
@@ -162,7 +167,7 @@ PyTypeObject writer_type = {
               "or wait so many seconds for it.",
     .tp_basicsize = sizeof(Handle),
     .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = handle_new,
+    .tp_new = writer_new,
     .tp_dealloc = handle_dealloc,
     .tp_repr = handle_repr,
     .tp_methods = methods,
