@@ -31,6 +31,7 @@ SETTINGS = [
     ("--writers 3", "writers_expected", 3),
     ("--spare-slots 7", "spare_slots", 7),
     ("--max-participants 9", "max_participants", 9),
+    ("--segment-format 1", "format_version", 1),
 ]
 
 
@@ -44,6 +45,10 @@ def test_a_setting_is_kept_and_if_missing_compares_it(run, new_name, stat, words
     run("shmq-create", plain)
     refusal = run("shmq-create", plain, "--if-missing", *words, code=1).stderr
     assert f"its {words[0][2:]} is".encode() in refusal
+
+
+def test_a_format_that_is_yet_to_come_is_refused(run, name):
+    assert b"must be 1 to" in run("shmq-create", name, "--segment-format", 99, code=2).stderr
 
 
 def test_group_is_set_and_compared(run, name, stat):

@@ -64,6 +64,12 @@ def test_every_setting_reaches_the_channel(name):
         assert writer.config == config == shmq.stat(name).config
 
 
+@pytest.mark.parametrize("asked, made", [(None, 2), (1, 1), (2, 2)])
+def test_the_format_is_the_newest_unless_asked(name, asked, made):
+    shmq.create(name, shmq.Config(format=asked))
+    assert shmq.stat(name).config.format == made
+
+
 def test_the_defaults_are_the_librarys(new_name):
     ours, librarys = new_name(), new_name()
     shmq.create(ours, shmq.Config())

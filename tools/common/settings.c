@@ -86,6 +86,8 @@ const struct verb_option settings_options[] = {
      set_number32, &config.spare_slots, .min = 1, .max = SLOTS_MAX},
     {"max-participants", "N", "how many readers and writers may be attached at once (256)",
      set_number32, &config.max_participants, .min = 1, .max = 4096},
+    {"segment-format", "N", "1 lets programs of shmq 0.1 attach, during an upgrade (the newest)",
+     set_number32, &config.format, .min = 1, .max = UINT32_MAX},
     {0},
 };
 

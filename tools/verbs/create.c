@@ -44,6 +44,7 @@ static int compare_configs(const char *name, const shmq_config *has, const shmq_
         {"writers", has->writers, wants->writers, number_text},
         {"spare-slots", has->spare_slots, wants->spare_slots, number_text},
         {"max-participants", has->max_participants, wants->max_participants, number_text},
+        {"segment-format", has->format, wants->format, number_text},
     };
     int status = compare_settings(name, fields, sizeof fields / sizeof fields[0]);
 

@@ -61,6 +61,7 @@ int to_config(PyObject *object, void *config)
               get(object, "writers", to_uint32, &c.writers) &&
               get(object, "spare_slots", to_uint32, &c.spare_slots) &&
               get(object, "max_participants", to_uint32, &c.max_participants) &&
+              get(object, "format", to_uint32, &c.format) &&
               get(object, "single_writer", to_bool, &single_writer) &&
               get(object, "single_reader", to_bool, &single_reader) &&
               get(object, "containers", to_bool, &containers);
@@ -73,7 +74,7 @@ int to_config(PyObject *object, void *config)
 PyObject *config_new(const shmq_config *c)
 {
     /* clang-format off */
-    return record_new("Config", "{sK sK sK sN ss sI sI sN sN sI sI sN sN sN}",
+    return record_new("Config", "{sK sK sK sN ss sI sI sN sN sI sI sI sN sN sN}",
         "capacity", c->capacity,
         "max_size", c->max_size,
         "memory", c->memory,
@@ -85,6 +86,7 @@ PyObject *config_new(const shmq_config *c)
         "writers", c->writers ? PyLong_FromLong(c->writers) : Py_NewRef(Py_None),
         "spare_slots", c->spare_slots,
         "max_participants", c->max_participants,
+        "format", c->format,
         "single_writer", PyBool_FromLong(c->flags & SHMQ_SINGLE_WRITER),
         "single_reader", PyBool_FromLong(c->flags & SHMQ_SINGLE_READER),
         "containers", PyBool_FromLong(c->flags & SHMQ_CONTAINERS));

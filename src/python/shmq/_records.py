@@ -1,5 +1,5 @@
 """Plain data: a channel's settings, and what stat() and drain() tell. Times are in seconds."""
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -21,6 +21,8 @@ class Config:
     single_writer: bool = False
     single_reader: bool = False
     containers: bool = False  # may be shared between PID namespaces
+    # The segment's. None: the newest. 1: that of shmq 0.1. Equal settings may differ in it.
+    format: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -146,7 +146,7 @@ static const struct action actions[] = {
     {"create", 1, 1, " if-missing max-subscriptions" SHARING, create_topic},
     {"subscribe", 2, 2,
      " create wait slow capacity max-size memory full max-deliveries lease single-reader "
-     "spare-slots max-participants" SHARING,
+     "spare-slots max-participants segment-format" SHARING,
      subscribe_action},
     {"unsubscribe", 2, 2, "", unsubscribe_action},
     {"publish", 1, ANY_NUMBER, " create wait file timeout complete json null format" SHARING,
