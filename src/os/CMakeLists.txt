@@ -11,6 +11,7 @@ target_sources(shmq_objects PRIVATE
   presence.c
   segment.c
   segment_create.c
+  segment_file.c
   segment_names.c
   segment_orphans.c
   signaller.c

@@ -1,4 +1,4 @@
-/* Opening a segment with its checks, and keeping hold of its file. */
+/* Opening a segment with its checks. */
 #include "os/boot.h"
 #include "os/descriptor.h"
 #include "os/error.h"
@@ -14,14 +14,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* What it takes to find the file again if the program closes the descriptor. */
-struct segment_file {
-    struct descriptor descriptor;
-    struct path path;
-    dev_t device;
-    ino_t inode; /* never another file's, since the mapping keeps this one */
-};
 
 int segment_map(struct segment *segment, int fd, int protection)
 {
@@ -159,46 +151,4 @@ void segment_close(struct segment *segment)
     free(segment->file);
     presence_end(segment);
     errno = saved;
-}
-
-static bool is_same_file(const struct segment_file *file, const struct stat *status)
-{
-    return status->st_dev == file->device && status->st_ino == file->inode;
-}
-
-/* Read permission is all that probing needs, and a daemon may have given up the rest. */
-static int reopen(struct segment_file *file)
-{
-    struct stat status;
-    int fd = path_open(&file->path, O_RDONLY);
-    if (fd < 0 || (fstat(fd, &status) == 0 && is_same_file(file, &status)))
-        return descriptor_keep(&file->descriptor, fd);
-    close(fd);
-    return -1;
-}
-
-int segment_descriptor(const struct segment *segment)
-{
-    struct segment_file *file = segment->file;
-    int fd = descriptor_checked(&file->descriptor);
-    if (fd >= 0)
-        return fd;
-    descriptors_begin();
-    fd = descriptor_checked(&file->descriptor); /* a pollable descriptor's thread may be ahead */
-    if (fd < 0)
-        fd = reopen(file);
-    descriptors_end();
-    return fd;
-}
-
-int segment_descriptor_unchecked(const struct segment *segment)
-{
-    return segment->file->descriptor.number;
-}
-
-bool segment_unlinked(const struct segment *segment)
-{
-    struct stat status;
-    int fd = segment_descriptor(segment);
-    return fd >= 0 && fstat(fd, &status) == 0 && status.st_nlink == 0;
 }

@@ -2,10 +2,12 @@
 #ifndef SHMQ_OS_SEGMENT_INTERNAL_H
 #define SHMQ_OS_SEGMENT_INTERNAL_H
 
+#include "os/descriptor.h"
 #include "os/segment.h"
 
 #include <limits.h>
 #include <pthread.h>
+#include <sys/types.h>
 
 enum {
     LIBC_GNU = 1,
@@ -15,6 +17,14 @@ enum {
 
 struct path {
     char file[DIRECTORY_MAX + 1 + NAME_MAX + 1];
+};
+
+/* What it takes to find the file again if the program closes the descriptor. */
+struct segment_file {
+    struct descriptor descriptor;
+    struct path path;
+    dev_t device;
+    ino_t inode; /* never another file's, since the mapping keeps this one */
 };
 
 /* An absolute path in shmq_directory(), so that it still holds after a chdir(). */

@@ -1,4 +1,4 @@
-/* Segments' names: checking, awaiting, unlinking and listing them. */
+/* Segments' names: awaiting, unlinking and listing them. */
 #include "os/cancel.h"
 #include "os/cond.h"
 #include "os/descriptor.h"
@@ -15,61 +15,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define DEFAULT_DIRECTORY  "/dev/shm"
 #define UNLINKING_BYTE     ((off_t)1 << 60) /* clear of those that presence.c locks */
 #define UNLINK_PATIENCE_NS NS_PER_S
-
-bool segment_name_is_valid(const char *name)
-{
-    static const char allowed[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-";
-    size_t length = name ? strspn(name, allowed) : 0;
-    return length >= 1 && length <= SHMQ_NAME_MAX && !name[length] && !strchr(".-", name[0]);
-}
-
-const char *shmq_directory(void)
-{
-    const char *chosen = secure_getenv("SHMQ_DIR");
-    return chosen && *chosen ? chosen : DEFAULT_DIRECTORY;
-}
-
-int path_in_directory(const char *prefix, const char *name, struct path *path)
-{
-    const char *directory = shmq_directory();
-    char base[PATH_MAX] = "";
-    if (*directory != '/' && !getcwd(base, sizeof base))
-        return error_from_errno("finding the folder that SHMQ_DIR is relative to");
-    int length =
-        snprintf(path->file, sizeof path->file, "%s%s%s/", base, *base ? "/" : "", directory);
-    if (length > DIRECTORY_MAX + 1)
-        return error_set(SHMQ_EINVAL, "the full path of SHMQ_DIR has %d bytes, and the most is %d",
-                         length - 1, DIRECTORY_MAX);
-    snprintf(path->file + length, sizeof path->file - (size_t)length, "%s%s", prefix, name);
-    return SHMQ_OK;
-}
-
-int path_for(const struct segment_kind *kind, const char *name, struct path *path)
-{
-    if (!segment_name_is_valid(name))
-        return error_set(SHMQ_EINVAL,
-                         "a name is 1 to %d of A-Z a-z 0-9 . _ - and does not start with . or -",
-                         SHMQ_NAME_MAX);
-    return path_in_directory(kind->prefix, name, path);
-}
-
-int segment_missing(const struct segment_kind *kind)
-{
-    const char *directory = shmq_directory();
-    return strcmp(directory, DEFAULT_DIRECTORY) == 0
-               ? error_set(SHMQ_ENOENT, "there is no such %s", kind->noun)
-               : error_set(SHMQ_ENOENT, "there is no such %s in %s", kind->noun, directory);
-}
-
-int path_open(const struct path *path, int access_mode)
-{
-    /* O_NONBLOCK, in case the name is a FIFO's. */
-    return open(path->file, access_mode | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-}
 
 int segment_await(const struct segment_kind *kind, struct deadline *deadline)
 {

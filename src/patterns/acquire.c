@@ -17,7 +17,6 @@
 #include <inttypes.h>
 
 #define SLICE_NS (100 * NS_PER_MS)
-#define LAPSE_NS NS_PER_S /* a waiter that has not run for this long is passed over */
 
 #define LAST_PLACE UINT64_MAX
 
@@ -32,13 +31,6 @@ struct tally {
     uint64_t held;
     uint64_t ahead; /* the weight that the waiters before a place want */
 };
-
-static uint64_t wanted_by(const struct limiter_participant *participant, int64_t now_ns)
-{
-    uint64_t wanted = load_acquire(&participant->wanted);
-    return wanted && clock_span(load_relaxed(&participant->renewed_ns), now_ns) < LAPSE_NS ? wanted
-                                                                                           : 0;
-}
 
 /* Damage can make a participant's figure anything, so each counts for no more than the whole limit.
  */
@@ -56,19 +48,6 @@ static struct tally tally(const shmq_limiter *l, uint64_t place, int64_t now_ns)
             sum.ahead += MIN(wanted, limit);
     }
     return sum;
-}
-
-void limiter_wake_first(const shmq_limiter *l)
-{
-    cpu_fence(); /* pairs with the one in cond_arm() */
-    int64_t now_ns = clock_coarse_ns();
-    struct limiter_participant *first = NULL;
-    FOR_EACH_LIMITER_PARTICIPANT (participant, l)
-        if (load_acquire(&participant->serial) && wanted_by(participant, now_ns) &&
-            (!first || load_relaxed(&participant->place) < load_relaxed(&first->place)))
-            first = participant;
-    if (first)
-        cond_signal(&first->turn);
 }
 
 /* The time in which a bucket gains this many tokens: rounded up, so that it never runs fast. */

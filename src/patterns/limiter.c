@@ -140,6 +140,19 @@ int limiter_removed_error(void)
     return error_set(SHMQ_EFAILED, "it was removed");
 }
 
+void limiter_wake_first(const shmq_limiter *l)
+{
+    cpu_fence(); /* pairs with the one in cond_arm() */
+    int64_t now_ns = clock_coarse_ns();
+    struct limiter_participant *first = NULL;
+    FOR_EACH_LIMITER_PARTICIPANT (participant, l)
+        if (load_acquire(&participant->serial) && wanted_by(participant, now_ns) &&
+            (!first || load_relaxed(&participant->place) < load_relaxed(&first->place)))
+            first = participant;
+    if (first)
+        cond_signal(&first->turn);
+}
+
 static void free_if_gone(void *limiter, uint32_t index, struct participant participant, bool gone)
 {
     const shmq_limiter *l = limiter;

@@ -85,6 +85,15 @@ void limiter_wake_first(const shmq_limiter *l);
 /* State the cause and return SHMQ_EFAILED. */
 int limiter_removed_error(void);
 
+#define LAPSE_NS NS_PER_S /* a waiter that has not run for this long is passed over */
+
+static inline uint64_t wanted_by(const struct limiter_participant *participant, int64_t now_ns)
+{
+    uint64_t wanted = load_acquire(&participant->wanted);
+    return wanted && clock_span(load_relaxed(&participant->renewed_ns), now_ns) < LAPSE_NS ? wanted
+                                                                                           : 0;
+}
+
 static inline struct limiter_participant *participants_end(const shmq_limiter *l)
 {
     return l->shared->participants + participants_used(&l->table);
