@@ -32,7 +32,9 @@ install(TARGETS shmq_program)
 target_sources(shmq_program PRIVATE
   pipeline/failed.c
   pipeline/narration.c
-  pipeline/stages.c)
+  pipeline/running.c
+  pipeline/stages.c
+  pipeline/stopping.c)
 
 # Builds sources, named from verbs/, into the program, and makes shmq-NAME a link to it. List the
 # verb in shmq.c too.

@@ -4,9 +4,12 @@
  * The thread that calls shmq_pipeline_run() is the supervisor. It creates the channels, starts and
  * restarts the children, and alone declares each channel's end. shmq.h's conventions apply.
  *
- * Children.  Each has a process group of its own, which is killed whole when its leader ends, and
- *            by the kernel if the supervisor dies. The program must neither ignore SIGCHLD nor
- *            reap children that it did not start.
+ * Children.  Each has a process group of its own, which the kernel kills if the supervisor dies.
+ *            When a child fails, what it left running is killed. When it succeeds, that first gets
+ *            linger_ns to finish. The program must neither ignore SIGCHLD nor reap children that
+ *            it did not start. They inherit only descriptors that were open when the run began.
+ * Variables. Each child gets $SHMQ_SLOT, its place in its stage, from 1; $SHMQ_ID, the id of its
+ *            first message, or 0 if it takes its own; and $SHMQ_ATTEMPT, from 1.
  * Callbacks. A stage's or a producer's runs in a forked child, so it sees the program's memory as
  *            it was at that fork. Those in shmq_pipeline_options run in the supervisor, which does
  *            nothing else meanwhile.
@@ -46,7 +49,7 @@ shmq_cancel *shmq_job_cancel(const shmq_job *job);
 
 /* ---- Stages --------------------------------------------------------------------------------- */
 
-/* Commands run under /bin/sh -c. */
+/* A command runs under /bin/sh -c. A program runs with no shell. */
 typedef enum shmq_stage_kind {
     /* These two use the channels themselves. After a crash they may see a message twice. */
     SHMQ_STAGE_CALLBACK,
@@ -55,10 +58,25 @@ typedef enum shmq_stage_kind {
     SHMQ_STAGE_EACH,   /* one process per message, which is also its $1 */
     SHMQ_STAGE_PIPE,   /* one process per block of records */
     SHMQ_STAGE_FILTER, /* stays running, and answers each record with exactly one */
+    /* One process per message, or per max_args of them, which are its arguments. Its stdin is
+     * empty. If it is the first stage and reads lines from input_fd, they lose a carriage return
+     * and a byte-order mark, and empty ones are skipped. */
+    SHMQ_STAGE_PROGRAM,
 } shmq_stage_kind;
 
 enum {
     SHMQ_STAGE_STDIN_ONLY = 1 << 0, /* SHMQ_STAGE_EACH gives no $1 */
+    /* The rest are for stages that run jobs: each, pipe and program. */
+    SHMQ_STAGE_TAG = 1 << 1, /* its input and a tab go before each line of output; not for pipe */
+    /* A failure's reason ends with the job's last line of stderr, which is then a pipe. */
+    SHMQ_STAGE_QUOTE_STDERR = 1 << 2,
+    /* The same, and a job's stderr is shown in one piece once the job has ended, or under
+     * SHMQ_PIPELINE_KEEP_ORDER just before its results. */
+    SHMQ_STAGE_GROUP_STDERR = 1 << 3,
+    /* A job that exits with an error has failed for good. Only one that is killed is retried. */
+    SHMQ_STAGE_EXIT_IS_FINAL = 1 << 4,
+    /* If a job's last attempt exits with an error, what it printed is still passed on. */
+    SHMQ_STAGE_KEEP_FAILED_OUTPUT = 1 << 5,
 };
 
 #define SHMQ_WORKERS_MAX      1024
@@ -67,25 +85,34 @@ enum {
 typedef struct shmq_stage {
     uint32_t struct_size;
     shmq_stage_kind kind;
-    uint32_t workers; /* from 1 to SHMQ_WORKERS_MAX, or one for each core this process may use */
+    uint32_t workers; /* from 1 to SHMQ_WORKERS_MAX, or shmq_pipeline_cores() of them */
     uint32_t flags;
-    const char *command; /* for a callback, its name in messages, or NULL */
+    const char *command; /* for a callback or a program, its name in messages, or NULL */
     shmq_job_fn callback;
     void *context;
     uint64_t block_size; /* for SHMQ_STAGE_PIPE, up to 1 GiB */
-    /* Exit status n of an each, pipe or filter command is success if ok_exit[n / 64] has bit
+    /* Exit status n of an each, pipe, filter or program stage is success if ok_exit[n / 64] has bit
      * n % 64 set. */
     uint64_t ok_exit[4];
+    /* For SHMQ_STAGE_PROGRAM: the program, which is looked up once in $PATH, its arguments, and
+     * NULL. In an argument {} is the message, {.} that without its extension, {/} its last part,
+     * {//} its folder, and {/.} its last part without the extension. {{}} is a plain {}. With none
+     * of these, the message is one more argument. */
+    const char *const *argv;
+    /* Messages for one job, or as many as the system's limit on arguments allows. An argument
+     * with a placeholder is repeated for each. */
+    uint64_t max_args;
 } shmq_stage;
 
 #define SHMQ_STAGE_INIT                                                                            \
     {                                                                                              \
         sizeof(shmq_stage), SHMQ_STAGE_CALLBACK, SHMQ_WORKERS_PER_CORE, 0, NULL, NULL, NULL,       \
-            1 << 20,                                                                               \
-        {                                                                                          \
-            1, 0, 0, 0                                                                             \
-        }                                                                                          \
+            1 << 20, {1, 0, 0, 0}, NULL, 1                                                         \
     }
+
+/* The cores that this process may run on, or its cgroup's CPU quota, rounded up, if that is less.
+ */
+uint32_t shmq_pipeline_cores(void);
 
 /* ---- What the supervisor tells -------------------------------------------------------------- */
 
@@ -134,17 +161,34 @@ typedef enum shmq_format {
     SHMQ_FORMAT_LEN32, /* each record follows its length, in 4 bytes, little-endian */
 } shmq_format;
 
+/* How the last stage's stdout, and output_fd, are framed. */
+typedef enum shmq_output_format {
+    /* As the input is. But a program's output goes to output_fd as it is, and elsewhere as one
+     * result if it is binary. */
+    SHMQ_OUTPUT_DEFAULT,
+    SHMQ_OUTPUT_LINE,
+    SHMQ_OUTPUT_NUL,
+    SHMQ_OUTPUT_LEN32,
+    SHMQ_OUTPUT_RAW, /* nothing is added, and all that a job prints is one result; not for filters
+                      */
+} shmq_output_format;
+
 enum {
     SHMQ_PIPELINE_ABORT_ON_ERROR = 1 << 0, /* stop at the first failure, and retry nothing */
     SHMQ_PIPELINE_KEEP_ORDER = 1 << 1,     /* results in input order; not with workers, callbacks */
     SHMQ_PIPELINE_RESUME = 1 << 2,         /* skip the inputs that joblog lists */
+    /* Make this process the parent of its children's orphans while the run lasts. A process that
+     * leaves its job's group is then still ended with the job. The run reaps every child of this
+     * process that ends, so the program must have none that it means to wait for. */
+    SHMQ_PIPELINE_ADOPT_ORPHANS = 1 << 3,
 };
 
 typedef struct shmq_pipeline_options {
     uint32_t struct_size;
     uint32_t flags;
 
-    /* Its own channels: NAME.0 feeds the first stage, NAME.1 the second. NULL: a unique name. */
+    /* Its own channels: NAME.0 feeds the first stage, NAME.1 the second. NULL: a unique name.
+     * Each run removes what this user's killed runs left under such unique names. */
     const char *name;
     uint64_t capacity; /* 0 counts as 1 where the supervisor is at either end */
     uint64_t max_size;
@@ -180,20 +224,29 @@ typedef struct shmq_pipeline_options {
     int (*on_failed_input)(void *context, const void *data, size_t size);
     /* A message or block that failed for good, while the run goes on. */
     void (*on_failure)(void *context, const shmq_failure *failure);
-    /* A sentence on a restart or a silent filter. */
+    /* A sentence on a restart, a silent filter, a killed helper or a likely mistake. */
     void (*on_warning)(void *context, const char *text);
     /* About five times a second. */
     void (*on_progress)(void *context, const shmq_pipeline_report *report);
+    /* What jobs wrote to stderr, where a stage's flag has it read. NULL: it goes to stderr. */
+    void (*on_stderr)(void *context, const void *data, size_t size);
+
+    /* How long the helpers that a child leaves running may take. A stage whose helpers had to be
+     * killed waits a tenth as long for the next, down to 0.1 s, until some finish in time. */
+    int64_t linger_ns;
+    shmq_output_format output_format;
+    uint32_t unused_;
 } shmq_pipeline_options;
 
 #define SHMQ_PIPELINE_OPTIONS_INIT                                                                 \
     {                                                                                              \
         sizeof(shmq_pipeline_options), 0, NULL, 1024, 1 << 20, 5, SHMQ_FORMAT_LINE, -1, -1, NULL,  \
-            NULL, 0, SHMQ_MS(10000), 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL       \
+            NULL, 0, SHMQ_MS(10000), 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,      \
+            NULL, SHMQ_MS(5000), SHMQ_OUTPUT_DEFAULT, 0                                            \
     }
 
 /* The open files that a run needs at most, for this many workers and producers. */
-#define SHMQ_PIPELINE_FILES(processes) (128 + 7 * (processes))
+#define SHMQ_PIPELINE_FILES(processes) (128 + 9 * (processes))
 
 typedef struct shmq_pipeline shmq_pipeline;
 

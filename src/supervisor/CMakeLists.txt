@@ -1,27 +1,40 @@
 target_sources(shmq_objects PRIVATE
+  leftovers.c
   loop.c
   pipeline.c
   wiring.c
+  stages/advice.c
+  stages/batch.c
   stages/callback.c
+  stages/capture.c
   stages/child.c
   stages/exits.c
+  stages/family.c
   stages/filter.c
   stages/job.c
+  stages/job_results.c
   stages/relay.c
   stages/worker.c
   flow/feeder.c
+  flow/hand_back.c
   flow/intake.c
   flow/provenance.c
   flow/rate.c
   flow/result_writer.c
   flow/sender.c
   flow/settle.c
+  flow/stderr_writer.c
   flow/task.c
   state/failure.c
   state/run.c
   state/wire.c
+  system/command_line.c
+  system/cores.c
+  system/environment.c
   system/fd.c
   system/joblog.c
   system/output.c
+  system/proc.c
+  system/saved_list.c
   system/spawn.c
   system/spool.c)

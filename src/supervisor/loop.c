@@ -2,10 +2,13 @@
 #include "supervisor/loop.h"
 
 #include "supervisor/flow/feeder.h"
+#include "supervisor/flow/hand_back.h"
 #include "supervisor/flow/intake.h"
 #include "supervisor/flow/result_writer.h"
 #include "supervisor/flow/sender.h"
+#include "supervisor/stages/capture.h"
 #include "supervisor/stages/child.h"
+#include "supervisor/stages/family.h"
 #include "supervisor/wiring.h"
 
 #include <errno.h>
@@ -16,9 +19,11 @@
 #define TICK_NS     (50 * NS_PER_MS)
 #define PROGRESS_NS (200 * NS_PER_MS)
 
-/* Each child has these places in the poll set. The run's own descriptors follow the children's. */
+/* Each child that is not at rest has these places in the poll set. The run's own descriptors follow
+ * the children's. */
 enum {
     POLL_STDOUT,
+    POLL_STDERR,
     POLL_STDIN,
     POLL_EXIT,
     POLLS_PER_CHILD
@@ -28,6 +33,8 @@ struct loop {
     struct run *run;
     struct pollfd *polls;
     size_t poll_count;
+    struct child **polled; /* in the order of their places */
+    size_t polled_count;
     int64_t tick_ns, progress_ns;
 };
 
@@ -46,24 +53,17 @@ static void heed_tokens(struct run *run)
     run_wake_at(run, run->abort_ns);
 }
 
-static bool has_live_child(const struct child *children, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (child_is_live(&children[i]))
-            return true;
-    return false;
-}
-
 static void pump_fed_stage(struct stage *stage)
 {
     if (stage->phase < STAGE_FINISHING)
         stage->phase = STAGE_TAKING;
+    hand_back_owed(stage);
     intake_keep_leases(stage);
     result_writer_pump(stage);
     stage->type->pump(stage);
     intake_watch(stage);
     if (stage->phase == STAGE_FINISHING && !stage->gathering && stage->backlog_count == 0 &&
-        !has_live_child(stage->children, stage->plan.workers))
+        stage->owed.size == 0 && !child_any_live(stage->children, stage->plan.workers))
         stage->phase = STAGE_FINISHED;
 }
 
@@ -117,11 +117,15 @@ static void await(struct loop *loop, bool wanted, int fd, short events)
 static void await_children(struct loop *loop)
 {
     struct run *run = loop->run;
-    loop->poll_count = 0;
+    loop->poll_count = loop->polled_count = 0;
     for (size_t i = 0; i < run->child_count; i++) {
         struct child *child = &run->children[i];
+        if (child->state == CHILD_IDLE || child->state == CHILD_RETIRED)
+            continue;
+        loop->polled[loop->polled_count++] = child;
         bool (*listens)(struct child *) = child->stage->type->listens;
         await(loop, child->from_fd >= 0 && (!listens || listens(child)), child->from_fd, POLLIN);
+        await(loop, true, child->errors_fd, POLLIN);
         await(loop, child->is_full && !run_is_aborting(run), child->to_fd, POLLOUT);
         await(loop, true, child->process.pidfd, POLLIN);
         run_wake_at(run, child->deadline_ns);
@@ -173,6 +177,8 @@ static void dispatch_child(struct child *child, const struct pollfd *polls)
         discard_output(child);
     else if (polls[POLL_STDOUT].revents)
         child->stage->type->read(child);
+    if (polls[POLL_STDERR].revents)
+        capture_stderr(child);
     if (polls[POLL_EXIT].revents)
         child_handle(child, EVENT_EXITED);
     else if (run->now_ns >= child->deadline_ns)
@@ -197,9 +203,12 @@ static void wait_and_dispatch(struct loop *loop)
         loop->tick_ns = run->now_ns + TICK_NS;
     /* First, since a signal to the supervisor may be why a child ended too. */
     heed_tokens(run);
-    run->feeder.is_readable |= loop->polls[run->child_count * POLLS_PER_CHILD].revents != 0;
-    for (size_t i = 0; i < run->child_count; i++)
-        dispatch_child(&run->children[i], &loop->polls[i * POLLS_PER_CHILD]);
+    run->feeder.is_readable |= loop->polls[loop->polled_count * POLLS_PER_CHILD].revents != 0;
+    run->orphans.is_current = false;
+    for (size_t i = 0; i < loop->polled_count; i++)
+        dispatch_child(loop->polled[i], &loop->polls[i * POLLS_PER_CHILD]);
+    if (run->is_tick)
+        family_reap_orphans(run);
     run->moved = false;
     run->wake_ns = NEVER;
 }
@@ -226,28 +235,41 @@ static void abort_run(struct loop *loop)
         child_terminate(&run->children[i], kill_ns);
     for (size_t i = 0; i < run->wire_count; i++)
         wire_abort(run, &run->wires[i]);
-    while (finish_writing(run, soon_ns) || has_live_child(run->children, run->child_count))
+    while (finish_writing(run, soon_ns) || child_any_live(run->children, run->child_count))
         wait_and_dispatch(loop);
+}
+
+static void supervise(struct loop *loop)
+{
+    struct run *run = loop->run;
+    run->now_ns = clock_now_ns();
+    run->abort_ns = run->wake_ns = NEVER;
+    loop->progress_ns = run->now_ns + PROGRESS_NS;
+    for (size_t i = 0; i < run->stage_count; i++)
+        if (run->stages[i].type->begin)
+            run->stages[i].type->begin(&run->stages[i]);
+    while (!run_is_aborting(run) && !pump(run) && !run_is_aborting(run)) {
+        flush_joblog(run);
+        show_progress(loop);
+        wait_and_dispatch(loop);
+    }
+    if (run_is_aborting(run))
+        abort_run(loop);
+    flush_joblog(run);
 }
 
 void run_loop(struct run *run)
 {
     size_t polls = run->child_count * POLLS_PER_CHILD + 2 * run->stage_count + 3;
-    struct loop loop = {.run = run, .polls = calloc(polls, sizeof *loop.polls)};
-    if (!loop.polls) {
+    struct loop loop = {.run = run,
+                        .polls = calloc(polls, sizeof *loop.polls),
+                        .polled = calloc(run->child_count, sizeof(struct child *))};
+    family_begin(run);
+    if (loop.polls && loop.polled)
+        supervise(&loop);
+    else
         run_out_of_memory(run);
-        return;
-    }
-    run->now_ns = clock_now_ns();
-    run->abort_ns = run->wake_ns = NEVER;
-    loop.progress_ns = run->now_ns + PROGRESS_NS;
-    while (!run_is_aborting(run) && !pump(run) && !run_is_aborting(run)) {
-        flush_joblog(run);
-        show_progress(&loop);
-        wait_and_dispatch(&loop);
-    }
-    if (run_is_aborting(run))
-        abort_run(&loop);
-    flush_joblog(run);
+    family_end(run);
+    free(loop.polled);
     free(loop.polls);
 }

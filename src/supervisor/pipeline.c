@@ -11,13 +11,16 @@
 #include <bsd/string.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 enum {
-    KNOWN_FLAGS = SHMQ_PIPELINE_ABORT_ON_ERROR | SHMQ_PIPELINE_KEEP_ORDER | SHMQ_PIPELINE_RESUME,
+    KNOWN_FLAGS = SHMQ_PIPELINE_ABORT_ON_ERROR | SHMQ_PIPELINE_KEEP_ORDER | SHMQ_PIPELINE_RESUME |
+                  SHMQ_PIPELINE_ADOPT_ORPHANS,
+    STDERR_FLAGS = SHMQ_STAGE_QUOTE_STDERR | SHMQ_STAGE_GROUP_STDERR,
+    JOB_FLAGS =
+        SHMQ_STAGE_TAG | STDERR_FLAGS | SHMQ_STAGE_EXIT_IS_FINAL | SHMQ_STAGE_KEEP_FAILED_OUTPUT,
     STAGES_MAX = 256,                 /* and as many producers */
     OWN_NAME_MAX = SHMQ_NAME_MAX - 4, /* leaves room for ".256" */
 };
@@ -33,10 +36,12 @@ struct shmq_pipeline {
 
 static int check_options(const shmq_pipeline_options *options)
 {
-    if (options->flags & ~KNOWN_FLAGS || (unsigned)options->format > SHMQ_FORMAT_LEN32)
+    if (options->flags & ~KNOWN_FLAGS || (unsigned)options->format > SHMQ_FORMAT_LEN32 ||
+        (unsigned)options->output_format > SHMQ_OUTPUT_RAW)
         return refuse("a flag or the format is unknown to libshmq %s", shmq_version());
-    if (options->job_timeout_ns < 0 || options->grace_ns < 0 || !(options->rate >= 0))
-        return refuse("the job timeout, the grace and the rate cannot be negative");
+    if (options->job_timeout_ns < 0 || options->grace_ns < 0 || options->linger_ns < 0 ||
+        !(options->rate >= 0))
+        return refuse("a time or the rate cannot be negative");
     if (options->flags & SHMQ_PIPELINE_RESUME && !options->joblog)
         return refuse("resuming needs a job log");
     if (options->name && strlen(options->name) > OWN_NAME_MAX)
@@ -65,17 +70,22 @@ int shmq_pipeline_create(const shmq_pipeline_options *options, shmq_pipeline **o
     return SHMQ_OK;
 }
 
-static uint32_t count_cores(void)
-{
-    cpu_set_t cores;
-    long count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
-                                                                 : sysconf(_SC_NPROCESSORS_ONLN);
-    return MIN(MAX(count, 1), SHMQ_WORKERS_MAX);
-}
-
 static bool is_direct(const shmq_stage *stage)
 {
     return stage->kind == SHMQ_STAGE_CALLBACK || stage->kind == SHMQ_STAGE_WORKER;
+}
+
+static int import_program(shmq_stage *stage)
+{
+    if (!stage->argv || !stage->argv[0] || !stage->argv[0][0])
+        return refuse("the program's name is empty");
+    if (has_placeholder(stage->argv[0]))
+        return refuse(
+            "a placeholder cannot be in the program's name, where an input would become code");
+    if (stage->max_args == 0)
+        return refuse("a job needs at least one argument from the input");
+    stage->command = stage->command ?: stage->argv[0];
+    return SHMQ_OK;
 }
 
 static int import_stage(const shmq_pipeline *pipeline, const shmq_stage *given, shmq_stage *stage)
@@ -85,8 +95,18 @@ static int import_stage(const shmq_pipeline *pipeline, const shmq_stage *given, 
     int rc = options_import(stage, sizeof *stage, given);
     if (rc != SHMQ_OK)
         return rc;
-    if ((unsigned)stage->kind > SHMQ_STAGE_FILTER || stage->flags & ~SHMQ_STAGE_STDIN_ONLY)
+    if ((unsigned)stage->kind > SHMQ_STAGE_PROGRAM ||
+        stage->flags & ~(SHMQ_STAGE_STDIN_ONLY | JOB_FLAGS))
         return refuse("the stage's kind or a flag is unknown to libshmq %s", shmq_version());
+    if (stage->flags & JOB_FLAGS && (is_direct(stage) || stage->kind == SHMQ_STAGE_FILTER))
+        return refuse("a flag is for stages that run jobs: each, pipe and program");
+    if (stage->flags & SHMQ_STAGE_TAG && stage->kind == SHMQ_STAGE_PIPE)
+        return refuse("a block has no one input to tag its output with");
+    if (stage->kind != SHMQ_STAGE_EACH)
+        stage->flags &= ~SHMQ_STAGE_STDIN_ONLY;
+    if (stage->kind == SHMQ_STAGE_PROGRAM)
+        return import_program(stage);
+    stage->max_args = stage->kind == SHMQ_STAGE_EACH;
     if (stage->kind == SHMQ_STAGE_CALLBACK && !stage->callback)
         return refuse("the callback is NULL");
     if (stage->kind != SHMQ_STAGE_CALLBACK && !(stage->command && *stage->command))
@@ -111,7 +131,7 @@ int shmq_pipeline_add_stage(shmq_pipeline *pipeline, const shmq_stage *stage)
     if (rc != SHMQ_OK)
         return rc;
     if (known.workers == SHMQ_WORKERS_PER_CORE)
-        known.workers = count_cores();
+        known.workers = shmq_pipeline_cores();
     if (known.workers < 1 || known.workers > SHMQ_WORKERS_MAX)
         return refuse("a stage needs from 1 to %d workers, not %" PRIu32, SHMQ_WORKERS_MAX,
                       known.workers);
@@ -143,6 +163,34 @@ int shmq_pipeline_add_producer(shmq_pipeline *pipeline, const shmq_stage *produc
     return append_stage(pipeline, &pipeline->producers, &known);
 }
 
+static int check_output(const shmq_pipeline_options *options, const struct plans *plans)
+{
+    for (size_t i = 0; i < plans->stage_count; i++) {
+        const shmq_stage *stage = &plans->stages[i];
+        shmq_output_format told =
+            i + 1 == plans->stage_count ? options->output_format : SHMQ_OUTPUT_DEFAULT;
+        bool is_counted =
+            told ? told == SHMQ_OUTPUT_LEN32
+                 : options->format == SHMQ_FORMAT_LEN32 && stage->kind == SHMQ_STAGE_EACH;
+        if (stage->flags & SHMQ_STAGE_TAG && is_counted)
+            return refuse("output in the len32 format has no lines to tag");
+        if (stage->kind == SHMQ_STAGE_FILTER && told == SHMQ_OUTPUT_RAW)
+            return refuse("a filter's output cannot be raw, since its answers are counted");
+    }
+    return SHMQ_OK;
+}
+
+/* SHMQ_PIPELINE_FILES(), less two for each process that lacks a pipe for its stdin or its stderr.
+ */
+static uintmax_t files_needed(const struct plans *plans)
+{
+    uintmax_t needed = SHMQ_PIPELINE_FILES(plans->process_count) - 2 * plans->producer_count;
+    for (size_t i = 0; i < plans->stage_count; i++)
+        if (!(plans->stages[i].flags & STDERR_FLAGS) || plans->stages[i].kind == SHMQ_STAGE_PROGRAM)
+            needed -= 2 * plans->stages[i].workers;
+    return needed;
+}
+
 static int check_plans(const shmq_pipeline_options *options, const struct plans *plans)
 {
     if (plans->stage_count == 0)
@@ -157,11 +205,11 @@ static int check_plans(const shmq_pipeline_options *options, const struct plans 
         return refuse("a pipeline cannot learn how its jobs end while SIGCHLD is ignored");
 
     struct rlimit files;
-    uintmax_t needed = SHMQ_PIPELINE_FILES(plans->process_count);
+    uintmax_t needed = files_needed(plans);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < needed)
         return refuse("%zu processes need up to %ju open files, and the limit is %ju",
                       plans->process_count, needed, (uintmax_t)files.rlim_cur);
-    return SHMQ_OK;
+    return check_output(options, plans);
 }
 
 static int explain_ending(const struct run *run)
@@ -182,8 +230,9 @@ static int explain_ending(const struct run *run)
 static int perform(struct run *run, const struct plans *plans)
 {
     const shmq_pipeline_options *options = &run->options;
-    int rc = spawner_begin(&run->spawner) ? wiring_open(run, plans)
-                                          : error_from_errno("cannot start the pipeline");
+    int rc = spawner_begin(&run->spawner, plans->process_count)
+                 ? wiring_open(run, plans)
+                 : error_from_errno("cannot start the pipeline");
     if (rc == SHMQ_OK)
         rc = rate_open(run);
     if (rc == SHMQ_OK && options->joblog)

@@ -5,17 +5,17 @@
 #include "supervisor/flow/feeder.h"
 #include "supervisor/flow/intake.h"
 #include "supervisor/flow/sender.h"
+#include "supervisor/flow/stderr_writer.h"
+#include "supervisor/leftovers.h"
 #include "supervisor/stages/child.h"
 #include "supervisor/stages/filter.h"
 #include "supervisor/stages/job.h"
 #include "supervisor/stages/relay.h"
 #include "supervisor/stages/worker.h"
 
-#include <bsd/stdlib.h>
-#include <bsd/string.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #define MIB ((uint64_t)1 << 20)
 
@@ -25,14 +25,18 @@
 /* Records in flight to one filter: twice what a 4 KiB stdio buffer holds back of the shortest. */
 #define FILTER_LEASES 8192
 
+/* How far past the largest input a last filter's answer may go. It is held in memory until whole.
+ */
+#define ANSWER_SLACK_BYTES (16 * MIB)
+
 /* ---- Layout ---- */
 
 static const struct stage_type *type_of(const shmq_stage *plan)
 {
     static const struct stage_type *const types[] = {
         [SHMQ_STAGE_CALLBACK] = &worker_type, [SHMQ_STAGE_WORKER] = &worker_type,
-        [SHMQ_STAGE_EACH] = &each_type,       [SHMQ_STAGE_PIPE] = &pipe_type,
-        [SHMQ_STAGE_FILTER] = &filter_type,
+        [SHMQ_STAGE_EACH] = &job_type,        [SHMQ_STAGE_PIPE] = &job_type,
+        [SHMQ_STAGE_PROGRAM] = &job_type,     [SHMQ_STAGE_FILTER] = &filter_type,
     };
     return types[plan->kind];
 }
@@ -53,6 +57,25 @@ static struct wire *add_numbered_wire(struct run *run, const char *name, size_t 
     return add_wire(run, name, suffix);
 }
 
+static enum record_format output_format_of(const struct stage *stage)
+{
+    static const enum record_format formats[] = {[SHMQ_OUTPUT_LINE] = FORMAT_LINE,
+                                                 [SHMQ_OUTPUT_NUL] = FORMAT_NUL,
+                                                 [SHMQ_OUTPUT_LEN32] = FORMAT_LEN32,
+                                                 [SHMQ_OUTPUT_RAW] = FORMAT_RAW};
+    const shmq_pipeline_options *options = &stage->run->options;
+    bool is_last = !stage->out || !stage->out->is_own;
+    bool is_printed = !stage->out && !options->on_result;
+    /* A relay's messages may hold any byte, and must stay whole unless they are to be printed. */
+    if (stage->type == &relay_type && !is_printed)
+        return FORMAT_LEN32;
+    if (is_last && options->output_format != SHMQ_OUTPUT_DEFAULT)
+        return formats[options->output_format];
+    if (stage->plan.kind != SHMQ_STAGE_PROGRAM)
+        return stage->format;
+    return is_printed || stage->format == FORMAT_LEN32 ? FORMAT_RAW : stage->format;
+}
+
 static void add_stage(struct run *run, const struct stage_type *type, const shmq_stage *plan,
                       uint32_t number, struct wire *in, struct wire *out)
 {
@@ -67,9 +90,11 @@ static void add_stage(struct run *run, const struct stage_type *type, const shmq
                             .format = (enum record_format)run->options.format,
                             .reader_fd = -1,
                             .result_limit = RECORD_MAX};
-    /* A relay's messages may hold any byte, and must stay whole unless they are to be printed. */
-    if (type == &relay_type && (out || run->options.on_result))
-        stage->format = FORMAT_LEN32;
+    stage->output_format = output_format_of(stage);
+    if (type == &relay_type)
+        stage->format = stage->output_format;
+    if (plan->kind == SHMQ_STAGE_FILTER)
+        stage->result_limit = MIN(run->options.max_size + ANSWER_SLACK_BYTES, RECORD_MAX);
     TAILQ_INIT(&stage->retries);
     TAILQ_INIT(&stage->finished);
     for (uint32_t i = 0; i < plan->workers; i++)
@@ -133,6 +158,8 @@ static int create_channel(struct run *run, struct wire *wire)
                              : BATCH + 2 * run->child_count;
     int rc = shmq_create(wire->name, &config);
     wire->phase = rc == SHMQ_OK ? WIRE_OPEN : WIRE_ABSENT;
+    if (rc == SHMQ_OK && stage_is_direct(wire->from) && stage_is_direct(wire->to))
+        rc = leftovers_claim(wire);
     return rc;
 }
 
@@ -188,8 +215,9 @@ int wiring_open(struct run *run, const struct plans *plans)
     if (!run->stages || !run->wires || !run->children)
         return error_from_errno("cannot start the pipeline");
 
-    char unique[32];
-    snprintf(unique, sizeof unique, "run-%d-%06x", getpid(), arc4random_uniform(1 << 24));
+    char unique[UNIQUE_NAME_BYTES];
+    leftovers_make_name(unique);
+    leftovers_remove();
     run->retained_limit = RETAINED_BYTES;
     lay_out(run, plans, run->options.name ?: unique);
     return open_channels(run);
@@ -214,11 +242,14 @@ static void close_stage(struct stage *stage)
 {
     const struct run *run = stage->run;
     struct task *task, *next;
+    stderr_show_rest(stage);
     LIST_FOREACH_SAFE (task, &stage->tasks, in_stage, next)
         task_free(task);
     shmq_reader_close(stage->reader);
     sender_close(stage->sender, stage->phase == STAGE_FINISHED && run->verdict == SHMQ_OK);
     bytes_free(&stage->handed);
+    bytes_free(&stage->owed);
+    free(stage->program);
 }
 
 /* No process is left, so whatever the channel holds can be freed, and is counted. */
@@ -227,6 +258,7 @@ static void remove_channel(struct run *run, const struct wire *wire)
     shmq_drain_options everything = SHMQ_DRAIN_OPTIONS_INIT;
     shmq_drain_report drained = SHMQ_DRAIN_REPORT_INIT;
     shmq_status *status;
+    shmq_writer_abandon(wire->claim);
     everything.flags = SHMQ_DRAIN_ALL;
     if (run_is_aborting(run) && shmq_drain(wire->name, &everything, &drained) == SHMQ_OK)
         run->report.discarded += drained.freed;

@@ -2,13 +2,23 @@
 import contextlib
 import glob
 import os
+import random
+import signal
 import struct
+import subprocess
+import time
+
+import pytest
 
 EXAMPLES = os.path.join(os.path.abspath(os.environ["SHMQ_BIN"]), "examples")
 SHOUT = os.path.join(EXAMPLES, "shout")
 
 # For a job's command: wait until the test makes the file "go" in the working directory.
 AWAIT_GO = "until [ -e go ]; do sleep 0.01; done"
+
+needs_namespaces = pytest.mark.skipif(
+    subprocess.run(["unshare", "-mpf", "--mount-proc", "true"], capture_output=True).returncode,
+    reason="it needs namespaces of its own")
 
 
 def lines(values):
@@ -46,6 +56,14 @@ def session(leader):
     return [pid for pid in pids if pid != leader.pid]
 
 
+def is_running(pid):
+    try:
+        with open(f"/proc/{int(pid)}/stat", "rb") as file:
+            return file.read().rpartition(b")")[2].split()[0] not in (b"Z", b"X")
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def feed(child, data):
     child.stdin.write(data)
     child.stdin.flush()
@@ -55,3 +73,20 @@ def finish(child, code):
     out, err = child.communicate(timeout=60)
     assert child.returncode == code, err
     return out, err
+
+
+def kill_at_random(child, most=None, pause=0.02):
+    """Until the run ends, SIGKILL one of its processes every few milliseconds."""
+    kills, deadline = 0, time.monotonic() + 120
+    while kills != most:
+        assert time.monotonic() < deadline, "the run never ended"
+        for pid in random.sample(pids := session(child), min(len(pids), 1)):
+            with contextlib.suppress(OSError):
+                # Not LeakSanitizer's helper, for which a sanitized build would wait for ever.
+                if not os.path.samefile(f"/proc/{pid}/exe", f"/proc/{child.pid}/exe"):
+                    os.kill(pid, signal.SIGKILL)
+                    kills += 1
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(random.uniform(pause / 10, pause))
+            break
+    return kills

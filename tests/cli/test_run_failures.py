@@ -1,14 +1,12 @@
 """How shmq-run retries, gives up and aborts."""
-import contextlib
 import os
 import pty
 import random
 import signal
-import subprocess
-import time
 
 import pytest
-from pipelines import SHOUT, channels, feed, finish, len32, lines, numbers, read, seq, session
+from pipelines import SHOUT, channels, feed, finish, kill_at_random, len32, lines, numbers, read
+from pipelines import seq, session
 
 ALL_BUT_777 = [n for n in range(1, 3001) if n != 777]
 
@@ -16,22 +14,6 @@ ALL_BUT_777 = [n for n in range(1, 3001) if n != 777]
 @pytest.fixture(autouse=True)
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def kill_at_random(child):
-    """Until the run ends, SIGKILL one of its processes every few milliseconds."""
-    kills, deadline = 0, time.monotonic() + 120
-    while True:
-        assert time.monotonic() < deadline, "the run never ended"
-        for pid in random.sample(pids := session(child), min(len(pids), 1)):
-            with contextlib.suppress(OSError):
-                # Not LeakSanitizer's helper, for which a sanitized build would wait for ever.
-                if not os.path.samefile(f"/proc/{pid}/exe", f"/proc/{child.pid}/exe"):
-                    os.kill(pid, signal.SIGKILL)
-                    kills += 1
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(random.uniform(0.002, 0.02))
-            return kills
 
 
 def test_checksums_survive_random_kills(run, spawn, tmp_path):

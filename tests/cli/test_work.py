@@ -4,9 +4,10 @@ import signal
 import time
 
 import pytest
-from pipelines import AWAIT_GO, SHOUT, finish, lines, numbers, read, seq, session
+from pipelines import AWAIT_GO, SHOUT, finish, len32, lines, numbers, read, seq, session
 
 STAGES = [("--each", "cat"), ("--pipe", "cat"), ("--filter", "cat"), ("--worker", SHOUT)]
+PROGRAM = ["--", "sh", "-c"]
 
 
 @pytest.fixture(autouse=True)
@@ -193,3 +194,58 @@ def test_a_buffering_command_does_not_starve_the_writer(run, spawn, name, kind, 
     run("shmq-send", name, "--complete", input=data)
     finish(child, 0)
     assert os.path.getsize("out") == len(data)
+
+
+def test_a_program_s_output_is_printed_as_it_is(run, stat, name):
+    run("shmq-send", name, "--create", "--complete", "a b", "c/d.e")
+    assert run("shmq-work", name, "-j", 1, "--", "printf", "<%s>", "{/.}").stdout == b"<a b><d>"
+    assert counts(stat(name)) == {"acked": 2}
+
+
+def test_the_name_may_follow_the_dashes_only_after_a_stage(run, name):
+    run("shmq-send", name, "--create", "--complete", "a")
+    assert b"before --" in run("shmq-work", "--", "echo", code=2).stderr
+    run("shmq-work", name, "--each", "cat", "--", "echo", code=2)
+    assert run("shmq-work", "--each", "cat", "--", name).stdout == b"a\n"
+
+
+@pytest.mark.parametrize("options, printed, sent", [
+    ([], "a\\nb\\n", [b"a", b"b"]),
+    ([], "\\037\\213\\n\\0\\n", [b"\x1f\x8b\n\0\n"]),
+    (["--output-format", "raw"], "a\\nb\\n", [b"a\nb\n"]),
+    (["--output-format", "line"], "\\0\\n\\0", [b"\0", b"\0"]),
+])
+def test_a_program_s_text_is_sent_as_lines_and_the_rest_whole(run, name, new_name, options, printed,
+                                                              sent):
+    out = new_name()
+    run("shmq-send", name, "--create", "--complete", printed)
+    run("shmq-work", name, "--create", "--writers", 1, "--out", out, *options, "--", "printf")
+    assert run("shmq-recv", out, "--format", "len32").stdout == len32(*sent)
+
+
+@pytest.mark.parametrize("stage", [PROGRAM, ["--each"], ["--pipe"], ["--stderr", "live", *PROGRAM]])
+def test_a_dead_letter_ends_with_its_job_s_last_line_of_stderr(run, name, stage):
+    run("shmq-send", name, "--create", "--max-deliveries", 2, "--complete", "a")
+    job = "echo dropped; seq 1000 >&2; printf 'try %s is bad\\r\\n\\n' $SHMQ_ATTEMPT >&2; exit 3"
+    done = run("shmq-work", name, *stage, job, code=1)
+    assert done.stdout == b"" and seq(1000) + b"try 1 is bad" in done.stderr
+    assert b'exit status 3: try 2 is bad"' in run("shmq-stat", name, "--messages", "--json").stdout
+
+
+def test_a_poison_message_does_not_take_its_batch_along(run, stat, name):
+    run("shmq-send", name, "--create", "--max-deliveries", 1, "--complete", input=seq(9))
+    job = 'for n; do [ $n != 3 ] || exit 1; echo $n; done'
+    done = run("shmq-work", name, "-n", 4, *PROGRAM, job, "sh", code=1)
+    assert numbers(done.stdout) == [1, 2, 4, 5, 6, 7, 8, 9]
+    assert counts(stat(name)) == {"dead": 1, "acked": 8}
+
+
+def test_a_batch_that_is_not_full_still_runs(run, spawn, name):
+    run("shmq-send", name, "--create", "a", "b")
+    assert spawn("shmq-work", name, "-n", 9, "--", "echo").stdout.readline() == b"a b\n"
+
+
+def test_a_program_that_is_not_found_costs_no_message(run, stat, name):
+    run("shmq-send", name, "--create", "--max-deliveries", 1, input=seq(3))
+    assert b"not found" in run("shmq-work", name, "--", "no-such-command", code=1).stderr
+    assert counts(stat(name)) == {"queued": 3}

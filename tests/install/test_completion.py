@@ -100,6 +100,11 @@ def press_tab(request, prefix, objects, tmp_path_factory):
     "shmq-limit x --slots 1 -- cat rep|ort.txt",
     "shmq-work x --out @-|channel",
     "shmq-run --each shmq-re|cv",
+    "shmq-run -j 2 -- shmq-dr|ain",
+    "shmq-run -- cat rep|ort.txt",
+    "shmq-run --output-format r|aw",
+    "shmq-work @-|channel",
+    "shmq-work x -- shmq-dr|ain",
     "shmq bridge pull unix:///run/redis.sock x @-|channel",
     "shmq-bench --rou|nds",
 ])

@@ -179,7 +179,8 @@ void print_suggestions(const struct verb *verb, int count, char *const *words)
 
     if (option != NULL) {
         suggest_value(option->value, typed);
-    } else if (dashes >= 0 && strstr(verb->usage, "-- COMMAND") != NULL) {
+    } else if (dashes >= 0 && (strstr(verb->usage, "-- COMMAND") != NULL ||
+                               strstr(verb->usage, "-- PROGRAM") != NULL)) {
         puts(dashes == count - 2 ? ":commands" : ":files");
     } else if (dashes < 0 && starts_with(typed, "--") && strchr(typed, '=') != NULL) {
         option = find_option(verb, typed);

@@ -83,6 +83,15 @@ static int on_result(void *context, const void *data, size_t size)
     return record_put(&narration->results, data, size) || record_flush(&narration->results);
 }
 
+static void on_stderr(void *context, const void *data, size_t size)
+{
+    struct narration *narration = context;
+
+    clear_line(narration);
+    if (record_put(&narration->errors, data, size) == 0)
+        record_flush(&narration->errors);
+}
+
 /* ---- Failures ---- */
 
 static const char *advice_for(const struct narration *narration, const shmq_failure *failure)
@@ -92,8 +101,9 @@ static const char *advice_for(const struct narration *narration, const shmq_fail
 
     if (failure->code == SHMQ_ETOOBIG && narration->options->input_channel == NULL)
         return "--max-size raises the limit";
-    if (failure->code == SHMQ_EINVAL && kind == SHMQ_STAGE_EACH)
-        return "--stdin-only passes a message on stdin alone";
+    if (failure->code == SHMQ_EINVAL && (kind == SHMQ_STAGE_EACH || kind == SHMQ_STAGE_PROGRAM))
+        return "--each with --stdin-only passes a message on stdin alone, and -0 reads a list such "
+               "as find -print0 makes";
     if (failure->code == SHMQ_EINVAL && kind == SHMQ_STAGE_FILTER)
         return "--format len32 carries any bytes";
     if (failure->exit_status == 0 && failure->stage > 0 && kind == SHMQ_STAGE_WORKER)
@@ -148,7 +158,9 @@ void narration_attach(struct narration *narration, shmq_pipeline_options *option
     narration->failed.writer =
         (struct record_writer){.fd = STDERR_FILENO, .format = chosen_format()};
     narration->results = (struct record_writer){.fd = STDOUT_FILENO, .format = chosen_format()};
+    narration->errors = (struct record_writer){.fd = STDERR_FILENO, .format = FORMAT_RAW};
     options->context = narration;
+    options->on_stderr = on_stderr;
     options->on_failure = on_failure;
     options->on_warning = on_warning;
     options->on_progress = on_progress;
@@ -205,4 +217,5 @@ void narration_end(struct narration *narration, int rc, const shmq_pipeline_repo
                plural(outcome->inputs - finished));
     record_writer_free(&narration->failed.writer);
     record_writer_free(&narration->results);
+    record_writer_free(&narration->errors);
 }

@@ -13,7 +13,7 @@ struct narration {
     bool shows_progress;
 
     const shmq_pipeline_options *options;
-    struct record_writer results;
+    struct record_writer results, errors;
     bool failed_is_short; /* an input could not be saved */
     bool on_terminal;     /* stderr is one */
     bool line_is_shown;

@@ -1,7 +1,9 @@
 /* shmq-run: a pipeline of worker pools, on channels of its own. */
 #include <unistd.h>
 
+#include "common/messages.h"
 #include "common/records.h"
+#include "pipeline/running.h"
 #include "pipeline/stages.h"
 #include "verbs/verbs.h"
 
@@ -29,7 +31,10 @@ static const struct verb_option run_options[] = {
 
 static int run(const struct operands *operands)
 {
-    (void)operands;
+    if (operands->before_dashes > 0)
+        return usage_error("unexpected argument \"%s\": a program to run goes after --",
+                           operands->values[0]);
+    add_program(operands->values);
     options.flags =
         (keep_order ? SHMQ_PIPELINE_KEEP_ORDER : 0) | (resume ? SHMQ_PIPELINE_RESUME : 0);
     options.max_deliveries = (uint32_t)max_deliveries;
@@ -40,21 +45,30 @@ static int run(const struct operands *operands)
 const struct verb run_verb = {
     .name = "run",
     .summary = "run commands in parallel, as a pipeline that survives crashes",
-    .usage = "[-j N] STAGE [[-j N] STAGE]...",
+    .usage = "[-j N] -- PROGRAM [ARG...]\n[-j N] STAGE [[-j N] STAGE]... [-- PROGRAM [ARG...]]",
     .description =
-        "Feeds the records of stdin, or what the producers send, through the stages, and prints "
-        "the last stage's results. A STAGE is --each, --pipe, --filter or --worker with a command "
-        "for sh -c. A message is never spliced into the command's text.\n"
-        "What fails is retried with back-off. The original input of what still fails goes to "
+        "Runs PROGRAM for each record of stdin, as xargs does. A list may have CRLF, a byte-order "
+        "mark or empty lines; -0 keeps every byte.\n"
+        "In an ARG, {} is the record, {.} that without its extension, {/} its last part, {//} its "
+        "folder, and {/.} its last part without the extension. With none of these, the record is "
+        "one more argument. No shell runs, stdin is empty, and the output passes byte for byte.\n"
+        "A STAGE is --each, --pipe, --filter or --worker with a command for sh -c. Each stage "
+        "takes the results of the one before. A message is never spliced into the command's text.\n"
+        "A job that is killed is retried with back-off, and so is a STAGE's that exits with an "
+        "error. A PROGRAM that exits with an error keeps its output, and is retried only with "
+        "--on-error retry or --max-deliveries. The original input of what fails for good goes to "
         "--failed FILE or stderr, and the exit code is 1.\n"
+        "Jobs get $SHMQ_SLOT (from 1 to -j), $SHMQ_ID (the message's number) and $SHMQ_ATTEMPT.\n"
         "The first SIGINT or SIGTERM stops the input and finishes what was admitted. A second one, "
         "or the end of --grace, aborts.",
-    .example = "seq 4 | shmq-run -j 2 --keep-order --each 'echo $(($1 * $1))'\n"
-               "find . -type f -print0 | shmq-run -0 --each 'sha256sum -z \"$1\"'\n"
+    .example = "find . -name '*.log' | shmq-run -j 4 -- gzip -k {}\n"
+               "find . -type f -print0 | shmq-run -0 --keep-order -n 100 -- sha256sum\n"
+               "seq 4 | shmq-run -j 2 --keep-order --each 'echo $(($1 * $1))'\n"
                "shmq-run --producer ./scan -j 4 --worker ./resize -j 1 --worker ./upload",
     .groups = {{"Stages", stage_options},
                {"Options", run_options},
                {NULL, supervision_options},
                {NULL, record_options}},
+    .max_operands = ANY_NUMBER,
     .run = run,
 };

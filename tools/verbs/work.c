@@ -5,6 +5,7 @@
 #include "common/records.h"
 #include "common/settings.h"
 #include "common/signals.h"
+#include "pipeline/running.h"
 #include "pipeline/stages.h"
 #include "verbs/verbs.h"
 
@@ -35,8 +36,14 @@ static int find_channels(void)
 
 static int work(const struct operands *operands)
 {
-    if (stages_given() != 1)
-        return usage_error("give one stage: --each, --pipe, --filter or --worker");
+    if (operands->before_dashes > 1)
+        return usage_error("unexpected argument \"%s\": a program to run goes after --",
+                           operands->values[1]);
+    if (operands->before_dashes == 0 && stages.count == 0)
+        return usage_error("give the channel's name before --");
+    add_program(operands->values + 1);
+    if (stages.count != 1)
+        return usage_error("give one stage: -- PROGRAM, --each, --pipe, --filter or --worker");
     if (option_given("worker") && option_given("failed"))
         return usage_error("a --worker's failures stay in the channel, and cannot go to --failed: "
                            "\"shmq-drain --purge-dead --print\" saves them");
@@ -48,15 +55,20 @@ static int work(const struct operands *operands)
 const struct verb work_verb = {
     .name = "work",
     .summary = "make any command a reader of a channel",
-    .usage = "NAME STAGE",
+    .usage = "NAME [-j N] -- PROGRAM [ARG...]\nNAME STAGE",
     .description =
-        "Runs a command for the messages of the channel NAME until it ends, and prints the "
-        "results. A STAGE is --each, --pipe, --filter or --worker with a command for sh -c.\n"
+        "Runs PROGRAM or a STAGE for the messages of the channel NAME until it ends, and prints "
+        "the results. A STAGE is --each, --pipe, --filter or --worker with a command for sh -c.\n"
+        "In an ARG, {} is the message, {.} that without its extension, {/} its last part, {//} its "
+        "folder, and {/.} its last part without the extension. With none of these, the message is "
+        "one more argument. No shell runs, stdin is empty, and the output passes byte for byte.\n"
         "A message is acked once its results are out. One that fails is retried with back-off, "
-        "and becomes a dead letter at the channel's --max-deliveries.\n"
+        "and becomes a dead letter at the channel's --max-deliveries, with its job's last line of "
+        "stderr as the reason.\n"
+        "Jobs get $SHMQ_SLOT (from 1 to -j), $SHMQ_ID (the message's id) and $SHMQ_ATTEMPT.\n"
         "The first SIGINT or SIGTERM finishes the jobs that are running. A second one, or the end "
         "of --grace, kills them and hands their messages back.",
-    .example = "shmq-work uploads --create -j 4 --each 'convert \"$1\" -resize 200 \"$1.png\"'\n"
+    .example = "shmq-work uploads --create -j 4 -- convert {} -resize 200 {.}.png\n"
                "shmq-work lines --filter 'stdbuf -oL tr a-z A-Z' --out shouts",
     .groups = {{"Stages", stage_options},
                {"Options", work_options},
@@ -64,6 +76,6 @@ const struct verb work_verb = {
                {NULL, record_options},
                OPENING_GROUPS},
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = ANY_NUMBER,
     .run = work,
 };

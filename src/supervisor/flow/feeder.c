@@ -3,6 +3,7 @@
 
 #include "supervisor/flow/sender.h"
 #include "supervisor/state/failure.h"
+#include "supervisor/system/saved_list.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -27,7 +28,7 @@ uint64_t feeder_expected(const struct run *run)
 
 static void refuse_record(struct run *run, enum record_result why)
 {
-    uint64_t number = run->feeder.records + 1;
+    uint64_t number = run->feeder.records + run->feeder.empty_lines + 1;
     struct outcome outcome =
         why == RECORD_TOO_BIG
             ? outcome_of(SHMQ_ETOOBIG,
@@ -37,11 +38,30 @@ static void refuse_record(struct run *run, enum record_result why)
     run_fail(run, &(struct incident){.outcome = &outcome});
 }
 
+/* Whether the input is lines that the first stage takes as arguments. */
+static bool is_list(const struct run *run)
+{
+    return run->options.format == SHMQ_FORMAT_LINE && stage_takes_arguments(run->first);
+}
+
+static bool refuse_utf16(struct run *run)
+{
+    const struct bytes *bytes = &run->feeder.buffer.bytes;
+    if (run->feeder.bytes > 0 || !is_list(run) ||
+        !saved_list_is_utf16((struct span){bytes->data, bytes->size}))
+        return false;
+    struct outcome outcome = outcome_of(
+        SHMQ_ECORRUPT, "the input is UTF-16: save it as UTF-8, or pass it through iconv -f UTF-16");
+    run_fail(run, &(struct incident){.outcome = &outcome});
+    return true;
+}
+
 /* Fill the sender from the buffer, and return why it stopped. */
 static enum record_result split_records(struct run *run)
 {
     struct feeder *feeder = &run->feeder;
     struct sender *sender = feeder->sender;
+    bool cleans = is_list(run) && run->first->plan.kind == SHMQ_STAGE_PROGRAM;
     size_t start = feeder->buffer.start;
     enum record_result result = RECORD_OK;
     while (sender->count < BATCH) {
@@ -50,6 +70,13 @@ static enum record_result split_records(struct run *run)
                               run->options.max_size, &record);
         if (result != RECORD_OK)
             break;
+        if (record.data + record.size == feeder->buffer.bytes.data + feeder->buffer.bytes.size &&
+            run->options.format != SHMQ_FORMAT_LEN32)
+            feeder->unterminated_item = &sender->items[sender->count];
+        if (cleans && (record = saved_line_clean(record)).size == 0) {
+            feeder->empty_lines++;
+            continue;
+        }
         sender->items[sender->count++] = (shmq_item){.data = record.data, .size = record.size};
     }
     feeder->records += sender->count;
@@ -79,10 +106,12 @@ void feeder_pump(struct run *run)
     run->feeder.wants_input = false;
     if (!sender || sender->wire->phase == WIRE_COMPLETED || !run_admits(run))
         return;
-    while (sender_flush(run, sender)) {
+    while (sender_flush(run, sender) && !refuse_utf16(run)) {
         enum record_result result = split_records(run);
         if (sender->count > 0 || (result == RECORD_MORE && read_more(run)))
             continue;
+        if (run->feeder.unterminated_item)
+            run->feeder.unterminated_id = run->feeder.unterminated_item->id;
         if (result == RECORD_END)
             wire_complete(run, sender->wire);
         else if (result != RECORD_MORE)

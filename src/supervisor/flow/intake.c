@@ -41,7 +41,7 @@ static bool window_is_full(const struct stage *stage)
 /* A job holds one lease and then ends, so it needs no limit but the number of workers. */
 static size_t lease_room(const struct stage *stage)
 {
-    if (stage->plan.kind == SHMQ_STAGE_EACH)
+    if (stage->plan.max_args == 1)
         return 1;
     if (stage->held >= stage->held_limit || stage->held_bytes >= stage->held_bytes_limit)
         return 0;
@@ -97,7 +97,7 @@ static void note_no_message(struct stage *stage, int rc)
         heed_failure(stage);
     else if (rc != SHMQ_ECLOSED)
         run_abort_for_call(stage->run, rc);
-    stage->phase = stage->held > 0 ? STAGE_ENDING : STAGE_FINISHING;
+    stage->phase = stage->held + stage->owed.size > 0 ? STAGE_ENDING : STAGE_FINISHING;
 }
 
 /* Ack the messages that an earlier run finished, and return how many others there are. */
@@ -186,16 +186,18 @@ static bool channel_waits(const struct stage *stage)
     return waits;
 }
 
-bool intake_is_stalled(const struct stage *stage)
+bool intake_holds_up_source(const struct stage *stage)
 {
-    if (lease_room(stage) == 0 || window_is_full(stage))
-        return true;
-    if (stage->phase != STAGE_DRY)
-        return false;
     for (const struct stage *source = stage; (source = stage_source(source));)
         if (source->retained_bytes > stage->run->retained_limit)
-            return true;
-    return stage->held > 0 && channel_waits(stage);
+            return stage->phase == STAGE_DRY;
+    return false;
+}
+
+bool intake_is_stalled(const struct stage *stage)
+{
+    return lease_room(stage) == 0 || window_is_full(stage) || intake_holds_up_source(stage) ||
+           (stage->phase == STAGE_DRY && stage->held > 0 && channel_waits(stage));
 }
 
 void intake_keep_leases(struct stage *stage)

@@ -18,6 +18,9 @@ struct task *intake_next(struct stage *stage, size_t max);
 /* Whether nothing more can come in until the stage finishes something that it holds. */
 bool intake_is_stalled(const struct stage *stage);
 
+/* Whether that is because an earlier stage keeps too many inputs whose results this one has. */
+bool intake_holds_up_source(const struct stage *stage);
+
 bool intake_backlog_is_full(const struct stage *stage);
 
 void intake_keep_leases(struct stage *stage);

@@ -29,7 +29,7 @@ struct handed {
 
 static bool is_block(const struct task *task)
 {
-    return task->stage->plan.kind == SHMQ_STAGE_PIPE || task->stage->plan.kind == SHMQ_STAGE_EACH;
+    return task->stage->type->runs_jobs;
 }
 
 static struct unit unit_at(struct task *task, size_t index)

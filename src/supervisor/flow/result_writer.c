@@ -4,6 +4,7 @@
 #include "supervisor/flow/provenance.h"
 #include "supervisor/flow/sender.h"
 #include "supervisor/flow/settle.h"
+#include "supervisor/flow/stderr_writer.h"
 
 #include <errno.h>
 
@@ -50,7 +51,7 @@ static bool call_with_results(struct task *task)
     for (;;) {
         struct span record;
         enum record_result result =
-            framing_next(&task->output.buffer, task->stage->format, SIZE_MAX, &record);
+            framing_next(&task->output.buffer, task->output_format, SIZE_MAX, &record);
         if (result == RECORD_MORE && refill(task))
             continue;
         if (result != RECORD_OK)
@@ -71,8 +72,9 @@ static bool send_results(struct task *task)
     while (sender_flush(stage->run, sender)) {
         struct span record;
         enum record_result result = RECORD_OK;
-        while (sender->count < BATCH && (result = framing_next(&task->output.buffer, stage->format,
-                                                               SIZE_MAX, &record)) == RECORD_OK)
+        while (sender->count < BATCH &&
+               (result = framing_next(&task->output.buffer, task->output_format, SIZE_MAX,
+                                      &record)) == RECORD_OK)
             sender->items[sender->count++] =
                 (shmq_item){.data = record.data,
                             .size = record.size,
@@ -100,8 +102,9 @@ void result_writer_pump(struct stage *stage)
         /* An abort lets only a task that is partly written go on. */
         if (run_is_aborting(run) && !stage->is_blocked)
             return;
-        if (run_has(run, SHMQ_PIPELINE_KEEP_ORDER) && task->position != stage->passed_on)
+        if (!task_has_turn(task))
             return;
+        stderr_show(task);
         stage->is_blocked = !pass_on(task);
         if (stage->is_blocked)
             return;

@@ -4,9 +4,11 @@
  * A record is blamed only for a failure that it had alone. A task of several is tried once more as
  * it is, in case it was only unlucky, and then halved until the culprit stands alone. When halving
  * turns up no success for a long time the command fails on everything, and tasks are blamed whole.
+ * So is a program's batch of arguments on the run's own channel, since halves may print otherwise.
  */
 #include "supervisor/flow/settle.h"
 
+#include "supervisor/flow/hand_back.h"
 #include "supervisor/flow/provenance.h"
 
 #define FRUITLESS_SPLITS_MAX 128
@@ -43,7 +45,7 @@ static void finish(struct task *task)
     if (stage->in->is_own)
         task_ack(task);
     if (!spool_seal(&task->output))
-        run_abort_for_errno(stage->run, "cannot keep a job's output in a temporary file");
+        run_abort_for_spool(stage->run);
     enqueue(&stage->finished, task, run_has(stage->run, SHMQ_PIPELINE_KEEP_ORDER));
 }
 
@@ -65,11 +67,16 @@ static void give_up(struct task *task, const struct outcome *outcome, uint32_t a
                                                     .attempts = attempts});
     provenance_blame(task);
     if (!stage->in->is_own && run_is_aborting(stage->run))
-        task_nack(task, 0, outcome->reason);
+        hand_back(task, HAND_BACK_NACK, 0, outcome->reason);
     else if (!stage->in->is_own)
-        task_dead_letter(task, outcome->reason);
-    spool_clear(&task->output);
+        hand_back(task, HAND_BACK_DEAD_LETTER, 0, outcome->reason);
+    if (!task->keeps_output)
+        spool_clear(&task->output);
     finish(task);
+    /* The abort that this failure has caused lets a task that is being written go on. */
+    if (run_is_aborting(stage->run) && task->keeps_output && !stage->sender &&
+        task == TAILQ_FIRST(&stage->finished) && task_has_turn(task))
+        stage->is_blocked = true;
 }
 
 void settle_refusal(struct task *task, const struct outcome *outcome)
@@ -80,9 +87,35 @@ void settle_refusal(struct task *task, const struct outcome *outcome)
 void settle_later(struct task *task, int64_t delay_ns)
 {
     spool_clear(&task->output);
-    task->is_annotated = false;
+    task->output_format = task->stage->output_format;
+    task->is_annotated = task->keeps_output = false;
     task->due_ns = task->stage->run->now_ns + delay_ns;
     enqueue(&task->stage->retries, task, true);
+}
+
+struct task *settle_records_with(struct task *task, char byte, const char *reason)
+{
+    size_t sound = 0;
+    for (; sound < task->count; sound++) {
+        struct span record = task_payload(task, sound);
+        if (memchr(record.data, byte, record.size))
+            break;
+    }
+    struct task *rest = MAX(sound, 1) < task->count ? task_split(task, MAX(sound, 1)) : NULL;
+    if (rest)
+        settle_later(rest, 0);
+    if (sound > 0)
+        return task;
+    struct outcome outcome = outcome_of(SHMQ_EINVAL, "%s", reason);
+    settle_refusal(task, &outcome);
+    return NULL;
+}
+
+static bool may_halve(const struct task *task)
+{
+    const struct stage *stage = task->stage;
+    return task->count > 1 && stage->fruitless_splits < FRUITLESS_SPLITS_MAX &&
+           !(stage->plan.kind == SHMQ_STAGE_PROGRAM && stage->in->is_own);
 }
 
 static void narrow_down(struct task *task)
@@ -106,20 +139,18 @@ void settle_failure(struct task *task, const struct outcome *outcome, bool alone
         give_up(task, outcome, 0);
         return;
     }
-    if (!alone || (task->count > 1 && stage->fruitless_splits < FRUITLESS_SPLITS_MAX)) {
+    if (!alone || may_halve(task)) {
         narrow_down(task);
         return;
     }
 
-    uint32_t earlier = task->leases.size > 0 ? task_leases(task)->deliveries - 1 : 0;
-    uint32_t attempts = earlier + ++task->failures;
+    uint32_t attempts = task_earlier_attempts(task) + ++task->failures;
     if (stage->max_deliveries > 0 && attempts >= stage->max_deliveries) {
         give_up(task, outcome, attempts);
-    } else if (stage->plan.kind == SHMQ_STAGE_EACH &&
-               !run_has(stage->run, SHMQ_PIPELINE_KEEP_ORDER)) {
+    } else if (stage->plan.max_args == 1 && !run_has(stage->run, SHMQ_PIPELINE_KEEP_ORDER)) {
         /* With no place in an order to keep, it can wait in the channel, and for any reader. */
         stage->run->report.inputs -= !stage->in->is_own;
-        task_nack(task, retry_delay_ns(attempts), outcome->reason);
+        hand_back(task, HAND_BACK_NACK, retry_delay_ns(attempts), outcome->reason);
         task_free(task);
     } else {
         task->is_suspect = task->was_tried = true;

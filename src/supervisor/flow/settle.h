@@ -19,6 +19,12 @@ void settle_failure(struct task *task, const struct outcome *outcome, bool alone
 /* A failure that no retry can cure. */
 void settle_refusal(struct task *task, const struct outcome *outcome);
 
+/*
+ * Refuse the first record if it holds this byte, and put off a later one that does, with all that
+ * follow it. Returns the task with the records before that one, or NULL. It stays the caller's.
+ */
+struct task *settle_records_with(struct task *task, char byte, const char *reason);
+
 /* Run it again, unblamed. */
 void settle_later(struct task *task, int64_t delay_ns);
 

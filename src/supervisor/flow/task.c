@@ -17,7 +17,8 @@ struct task *task_create(struct stage *stage)
         return NULL;
     }
     task->stage = stage;
-    task->output.fd = -1;
+    task->output.fd = task->errors.fd = -1;
+    task->output_format = stage->output_format;
     LIST_INSERT_HEAD(&stage->tasks, task, in_stage);
     return task;
 }
@@ -70,6 +71,7 @@ struct task *task_split(struct task *task, size_t count)
     rest->position = task->position + count;
     rest->count = task->count - count;
     rest->given_ns = task->given_ns;
+    rest->runs = task->runs;
     rest->was_tried = task->was_tried;
     rest->is_suspect = task->is_suspect;
     rest->is_annotated = task->is_annotated;
@@ -91,10 +93,31 @@ struct span task_payload(const struct task *task, size_t index)
                          task_offset(task, index + 1) - start - record_overhead(format)};
 }
 
+/* A block that ends an input with no last terminator gets none: it may be part of a binary file. */
+size_t task_stdin_size(const struct task *task)
+{
+    const struct stage *stage = task->stage;
+    if (stage->plan.kind == SHMQ_STAGE_PROGRAM)
+        return 0;
+    return task->input.size -
+           (stage->plan.kind == SHMQ_STAGE_PIPE && stage == stage->run->first &&
+            task_records(task)[task->count - 1].id == stage->run->feeder.unterminated_id);
+}
+
+uint32_t task_earlier_attempts(const struct task *task)
+{
+    return task->leases.size > 0 ? task_leases(task)->deliveries - 1 : 0;
+}
+
+static size_t weigh_spool(const struct spool *spool)
+{
+    return spool->buffer.bytes.capacity + (spool->fd >= 0 ? SPILL_WEIGHT : 0);
+}
+
 size_t task_weigh(const struct task *task)
 {
     return sizeof *task + task->records.capacity + task->leases.capacity + task->input.capacity +
-           task->output.buffer.bytes.capacity + (task->output.fd >= 0 ? SPILL_WEIGHT : 0);
+           weigh_spool(&task->output) + weigh_spool(&task->errors);
 }
 
 void task_annotate(struct task *task, const char *what, pid_t pid)
@@ -118,15 +141,7 @@ bool task_renew(const struct task *task)
     return held;
 }
 
-/* Whether to go on after settling one. A lease that was lost is another reader's to settle. */
-static bool settled(const struct task *task, int rc)
-{
-    if (rc != SHMQ_OK && rc != SHMQ_ESTALE)
-        run_abort_for_call(task->stage->run, rc);
-    return rc == SHMQ_OK || rc == SHMQ_ESTALE;
-}
-
-static void forget_leases(struct task *task)
+void task_forget_leases(struct task *task)
 {
     struct stage *stage = task->stage;
     size_t count = task_lease_count(task);
@@ -140,32 +155,10 @@ void task_ack(struct task *task)
 {
     if (task->leases.size == 0)
         return;
-    settled(task, shmq_ack_batch(task->stage->reader, task_leases(task), task_lease_count(task)));
-    forget_leases(task);
-}
-
-void task_nack(struct task *task, int64_t delay_ns, const char *reason)
-{
-    for (size_t i = 0; i < task_lease_count(task); i++)
-        if (!settled(task, shmq_nack(task->stage->reader, &task_leases(task)[i], delay_ns, reason)))
-            break;
-    forget_leases(task);
-}
-
-void task_dead_letter(struct task *task, const char *reason)
-{
-    for (size_t i = 0; i < task_lease_count(task); i++)
-        if (!settled(task, shmq_dead_letter(task->stage->reader, &task_leases(task)[i], reason)))
-            break;
-    forget_leases(task);
-}
-
-void task_release(struct task *task)
-{
-    for (size_t i = 0; i < task_lease_count(task); i++)
-        if (!settled(task, shmq_release(task->stage->reader, &task_leases(task)[i])))
-            break;
-    forget_leases(task);
+    int rc = shmq_ack_batch(task->stage->reader, task_leases(task), task_lease_count(task));
+    if (rc != SHMQ_OK && rc != SHMQ_ESTALE) /* a lost lease is for another reader to settle */
+        run_abort_for_call(task->stage->run, rc);
+    task_forget_leases(task);
 }
 
 void task_free(struct task *task)
@@ -175,5 +168,6 @@ void task_free(struct task *task)
     bytes_free(&task->leases);
     bytes_free(&task->input);
     spool_clear(&task->output);
+    spool_clear(&task->errors);
     free(task);
 }

@@ -24,9 +24,13 @@ struct task {
     struct bytes leases;  /* shmq_msg[count], or empty once they are settled */
     struct bytes input;   /* the records, as a command reads them */
     struct spool output;
+    struct spool errors; /* its jobs' stderr, until that is shown */
+    enum record_format output_format;
+    bool keeps_output; /* even if this attempt turns out to be its last failure */
 
     int64_t given_ns;  /* to a filter */
     int64_t due_ns;    /* of its retry */
+    uint32_t runs;     /* that the supervisor has started with these leases */
     uint32_t failures; /* that it alone is to blame for */
     bool was_tried;
     bool is_suspect; /* it must have a process to itself */
@@ -58,6 +62,13 @@ static inline size_t task_lease_count(const struct task *task)
     return task->leases.size / sizeof(shmq_msg);
 }
 
+/* Whether the order of the results lets it go next. */
+static inline bool task_has_turn(const struct task *task)
+{
+    const struct stage *stage = task->stage;
+    return !run_has(stage->run, SHMQ_PIPELINE_KEEP_ORDER) || task->position == stage->passed_on;
+}
+
 /* Those that allocate abort the run if they cannot, and return NULL or false. */
 struct task *task_create(struct stage *stage);
 bool task_add(struct task *task, const shmq_msg *msgs, size_t count);
@@ -66,6 +77,13 @@ bool task_add(struct task *task, const shmq_msg *msgs, size_t count);
 struct task *task_split(struct task *task, size_t count);
 
 struct span task_payload(const struct task *task, size_t index);
+
+/* How much of its input a command's stdin gets. */
+size_t task_stdin_size(const struct task *task);
+
+/* The attempts that its first message had used before the stage took it. */
+uint32_t task_earlier_attempts(const struct task *task);
+
 size_t task_weigh(const struct task *task);
 
 /* Tell shmq_stat() which process has the task. */
@@ -74,11 +92,10 @@ void task_annotate(struct task *task, const char *what, pid_t pid);
 /* Renew its leases. False if one has been lost. */
 bool task_renew(const struct task *task);
 
-/* Ways to settle all its leases. */
 void task_ack(struct task *task);
-void task_nack(struct task *task, int64_t delay_ns, const char *reason);
-void task_dead_letter(struct task *task, const char *reason);
-void task_release(struct task *task);
+
+/* For whoever has taken over the settling of its leases. */
+void task_forget_leases(struct task *task);
 
 /* Leaves its leases for the reader's close to release. */
 void task_free(struct task *task);

@@ -162,9 +162,15 @@ bool callback_start(struct child *child)
     }
     child->words->code = SHMQ_OK;
     pid_t pid = spawn_fork(&run->spawner, &child->process);
+    if (pid > 0)
+        child_started(child);
     if (pid != 0)
         return pid > 0;
 
+    struct variables variables = {0};
+    child_add_variables(child, NULL, &variables);
+    environ =
+        environment_make(&variables) ?: environ; /* setenv() may wait for a thread that is gone */
     close_supervisor_files(run);
     shmq_job job = {.stage = child->stage};
     int rc = serve(&job);

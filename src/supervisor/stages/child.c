@@ -1,12 +1,21 @@
 /* A child: one of a stage's places for a process, and the states that it goes through. */
 #include "supervisor/stages/child.h"
 
+#include "supervisor/stages/capture.h"
+#include "supervisor/stages/family.h"
+#include "supervisor/system/proc.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <paths.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#define CLEARING_POLL_NS (2 * NS_PER_MS)
+#define LEAST_POLL_NS    NS_PER_MS
+#define MOST_POLL_NS     (50 * NS_PER_MS)
+#define LEAST_LINGER_NS  (100 * NS_PER_MS)
 #define FIRST_BACKOFF_NS (10 * NS_PER_MS)
 #define LAST_BACKOFF_NS  NS_PER_S
 
@@ -20,6 +29,7 @@ static void close_pipes(struct child *child)
 {
     fd_close(&child->to_fd);
     fd_close(&child->from_fd);
+    fd_close(&child->errors_fd);
     fd_close(&child->stdin_fd);
 }
 
@@ -53,38 +63,48 @@ static void note_outcome(struct child *child, const siginfo_t *info)
 
 /* ---- The actions ---- */
 
-/* Only once the whole group is gone does the stage hear of it, and so retry. */
-static void await_group(struct child *child)
+/* Not up to the pipe's end, which a process that has escaped could put off for ever. */
+static void read_rest(struct child *child, const int *fd, size_t (*read_once)(struct child *))
+{
+    size_t left = *fd >= 0 ? fd_unread(*fd) : 0;
+    while (left > 0 && *fd >= 0) {
+        size_t got = read_once(child);
+        left = got > 0 ? left - MIN(got, left) : 0;
+    }
+}
+
+/* Only once the whole family is gone does the stage hear of it, and so retry. */
+static void conclude(struct child *child)
 {
     struct run *run = child->stage->run;
-    if (process_group_lives(&child->process)) {
-        if (run->now_ns >= child->kill_ns)
-            process_signal_group(&child->process, SIGKILL);
-        enter(child, CHILD_CLEARING, run->now_ns + CLEARING_POLL_NS);
-        return;
-    }
+    process_signal_group(&child->process, SIGKILL); /* in case /proc hides one of them */
     enter(child, CHILD_IDLE, NEVER);
-    if (!run_is_aborting(run))
+    read_rest(child, &child->errors_fd, capture_stderr);
+    if (!run_is_aborting(run)) {
+        read_rest(child, &child->from_fd, child->stage->type->read);
         child->stage->type->ended(child);
+    }
     close_pipes(child);
+    run->next_start_ns = 0;
     run->moved = true;
 }
 
-/* The others in a group that is being stopped keep the rest of their grace. */
-static void reap(struct child *child)
+/* No descriptor tells when a family has gone, so look again: soon at first, and then less often. */
+static void look_again(struct child *child, enum child_state state)
 {
-    siginfo_t info;
-    process_reap(&child->process, &info);
-    note_outcome(child, &info);
-    await_group(child);
+    int64_t now_ns = child->stage->run->now_ns;
+    enter(child, state,
+          now_ns + MIN(MAX((now_ns - child->ended_ns) / 8, LEAST_POLL_NS), MOST_POLL_NS));
 }
 
-/* The leader is still a zombie, so the group's id cannot have been reused. */
-static void sweep_and_reap(struct child *child)
+static void clear_family(struct child *child)
 {
-    process_signal_group(&child->process, SIGKILL);
-    child->kill_ns = 0;
-    reap(child);
+    if (!family_survivor(child)) {
+        conclude(child);
+        return;
+    }
+    family_signal(child, child->stage->run->now_ns >= child->kill_ns ? SIGKILL : SIGTERM);
+    look_again(child, CHILD_CLEARING);
 }
 
 static void terminate(struct child *child)
@@ -92,6 +112,87 @@ static void terminate(struct child *child)
     process_signal_group(&child->process, SIGTERM);
     process_signal_group(&child->process, SIGCONT);
     enter(child, CHILD_STOPPING, child->kill_ns);
+}
+
+static void terminate_helpers(struct child *child)
+{
+    terminate(child);
+    enter(child, CHILD_CLEARING, 0);
+}
+
+/*
+ * A command whose helpers keep outlasting the wait leaves them behind for good, so
+ * each kill in a row makes the wait ten times shorter. After a stop, the job's results must still
+ * be out before the abort.
+ */
+static int64_t linger_end_ns(const struct child *child)
+{
+    const struct run *run = child->stage->run;
+    int64_t wait_ns = run->options.linger_ns;
+    for (uint32_t i = 0; i < child->stage->helper_kills && wait_ns > LEAST_LINGER_NS; i++)
+        wait_ns = MAX(wait_ns / 10, LEAST_LINGER_NS);
+    return clock_after(child->ended_ns,
+                       MIN(wait_ns, clock_span(child->ended_ns, run->abort_ns) / 2));
+}
+
+static void report_helper(const struct child *child, pid_t helper)
+{
+    const struct task *task = TAILQ_FIRST(&child->tasks);
+    char whose[QUOTED_BYTES + sizeof "the job for \"\""] = "it";
+    if (task && child->stage->type->runs_jobs) {
+        struct span input = task_payload(task, 0);
+        snprintf(whose, sizeof whose, "the job for \"%.*s\"", (int)MIN(input.size, QUOTED_BYTES),
+                 input.data);
+    }
+    child_warn(child, "killing pid %d (%s), which %s left running %.1fs ago", helper,
+               proc_state_of(helper).name, whose,
+               (double)(child->stage->run->now_ns - child->ended_ns) / NS_PER_S);
+}
+
+static void await_helpers(struct child *child)
+{
+    struct run *run = child->stage->run;
+    pid_t helper = family_survivor(child);
+    if (!helper) {
+        if (child->state == CHILD_LINGERING)
+            child->stage->helper_kills = 0;
+        conclude(child);
+    } else if (run->now_ns < linger_end_ns(child)) {
+        look_again(child, CHILD_LINGERING);
+    } else {
+        report_helper(child, helper);
+        child->stage->helper_kills++;
+        child->kill_ns = run->now_ns + run_short_grace_ns(run);
+        terminate_helpers(child);
+    }
+}
+
+static void reap(struct child *child)
+{
+    siginfo_t info;
+    process_reap(&child->process, &info);
+    note_outcome(child, &info);
+    child->ended_ns = child->stage->run->now_ns;
+}
+
+/* Helpers may finish, unless the job is to be run again. */
+static void end_running(struct child *child)
+{
+    reap(child);
+    if (child_succeeded(child) ||
+        (stage_has(child->stage, SHMQ_STAGE_EXIT_IS_FINAL) && !child_was_killed(child))) {
+        await_helpers(child);
+    } else {
+        child->kill_ns = 0;
+        clear_family(child);
+    }
+}
+
+/* The others in a family that is being stopped keep the rest of their grace. */
+static void end_stopping(struct child *child)
+{
+    reap(child);
+    clear_family(child);
 }
 
 static void kill_group(struct child *child)
@@ -130,13 +231,15 @@ static void become_idle(struct child *child)
 }
 
 static void (*const actions[CHILD_STATES][CHILD_EVENTS])(struct child *) = {
-    [CHILD_RUNNING][EVENT_EXITED] = sweep_and_reap,
+    [CHILD_RUNNING][EVENT_EXITED] = end_running,
     [CHILD_RUNNING][EVENT_DEADLINE] = time_out,
     [CHILD_RUNNING][EVENT_TICK] = kill_if_stopped_by_terminal,
     [CHILD_RUNNING][EVENT_STOP] = terminate,
-    [CHILD_STOPPING][EVENT_EXITED] = reap,
+    [CHILD_STOPPING][EVENT_EXITED] = end_stopping,
     [CHILD_STOPPING][EVENT_DEADLINE] = kill_group,
-    [CHILD_CLEARING][EVENT_DEADLINE] = await_group,
+    [CHILD_LINGERING][EVENT_DEADLINE] = await_helpers,
+    [CHILD_LINGERING][EVENT_STOP] = terminate_helpers,
+    [CHILD_CLEARING][EVENT_DEADLINE] = clear_family,
     [CHILD_BACKOFF][EVENT_DEADLINE] = become_idle,
     [CHILD_BACKOFF][EVENT_STOP] = become_idle,
 };
@@ -156,6 +259,7 @@ void child_init(struct child *child, struct stage *stage)
                             .deadline_ns = NEVER,
                             .to_fd = -1,
                             .from_fd = -1,
+                            .errors_fd = -1,
                             .stdin_fd = -1};
     TAILQ_INIT(&child->tasks);
 }
@@ -163,29 +267,73 @@ void child_init(struct child *child, struct stage *stage)
 void child_started(struct child *child)
 {
     child->started_ns = child->stage->run->now_ns = clock_now_ns();
+    child->stage->starved_ns = 0;
+    child->starts++;
     child->kill_ns = NEVER;
     child->timed_out = false;
     child->terminal_signal = 0;
     enter(child, CHILD_RUNNING, NEVER);
 }
 
-bool child_start_piped(struct child *child, const char *argument)
+void child_add_variables(const struct child *child, const struct task *task,
+                         struct variables *variables)
 {
-    int in[2] = {-1, -1}, out[2] = {-1, -1};
-    bool started = pipe2(in, O_CLOEXEC) == 0 && pipe2(out, O_CLOEXEC) == 0 &&
-                   fcntl(in[1], F_SETFL, O_NONBLOCK) == 0 &&
-                   fcntl(out[0], F_SETFL, O_NONBLOCK) == 0;
-    struct command command = {child->stage->plan.command, argument, environ, in[0], out[1]};
-    started = started && spawn_command(&child->stage->run->spawner, &command, &child->process);
-    fd_close(&out[1]);
-    child->stdin_fd = in[0];
-    child->to_fd = in[1];
-    child->from_fd = out[0];
-    child->unwritten = 0;
-    child->is_full = child->is_closing = false;
+    variables_add(variables, "SHMQ_SLOT=%" PRIu32, child_slot(child));
+    variables_add(variables, "SHMQ_ID=%" PRIu64, task ? task_records(task)->id : 0);
+    variables_add(variables, "SHMQ_ATTEMPT=%" PRIu32,
+                  1 + (task ? task_earlier_attempts(task) + task->runs : child->starts));
+    variables_add(variables, FAMILY_VARIABLE "=%d.%td", getpid(),
+                  child - child->stage->run->children);
+}
+
+bool child_spawn(struct child *child, char *const *argv, struct variables *variables,
+                 const int fds[3])
+{
+    const struct stage *stage = child->stage;
+    const char *shell[] = {"sh", "-c", "--", stage->plan.command, "sh", argv ? argv[1] : NULL,
+                           NULL};
+    char **environment = environment_make(variables);
+    struct command command = {stage->program ?: _PATH_BSHELL,
+                              stage->program ? (const char *const *)argv : shell,
+                              environment,
+                              {fds[0], fds[1], fds[2]}};
+    bool started = environment && spawn_command(&stage->run->spawner, &command, &child->process);
+    free(environment);
     if (started)
         child_started(child);
-    else
+    return started;
+}
+
+/* Only the supervisor's end does not block. */
+static bool open_pipe(int *ours, int *theirs, bool we_read)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+    *ours = ends[!we_read];
+    *theirs = ends[we_read];
+    return fcntl(*ours, F_SETFL, O_NONBLOCK) == 0;
+}
+
+bool child_start_piped(struct child *child, const struct task *task, char *const *argv)
+{
+    const struct stage *stage = child->stage;
+    int fds[3] = {stage->run->spawner.null_fd, -1, -1};
+    struct variables variables = {0};
+    child_add_variables(child, task, &variables);
+    bool started = (stage->program || open_pipe(&child->to_fd, &child->stdin_fd, false)) &&
+                   open_pipe(&child->from_fd, &fds[1], true) &&
+                   (!stage_has(stage, SHMQ_STAGE_QUOTE_STDERR | SHMQ_STAGE_GROUP_STDERR) ||
+                    open_pipe(&child->errors_fd, &fds[2], true));
+    if (!stage->program)
+        fds[0] = child->stdin_fd;
+    started = started && child_spawn(child, argv, &variables, fds);
+    fd_close(&fds[1]);
+    fd_close(&fds[2]);
+    child->unwritten = 0;
+    child->is_full = child->is_closing = false;
+    child->capture = (struct capture){0};
+    if (!started)
         close_pipes(child);
     return started;
 }
@@ -216,16 +364,17 @@ void child_retire(struct child *child)
 void child_give(struct child *child, struct task *task)
 {
     TAILQ_INSERT_TAIL(&child->tasks, task, link);
-    child->unwritten = task->input.size;
+    task->runs++;
+    child->unwritten = task_stdin_size(task);
     child_write(child);
 }
 
 void child_write(struct child *child)
 {
     if (child->unwritten > 0 && !child->is_full) {
-        const struct bytes *input = &TAILQ_LAST(&child->tasks, task_queue)->input;
-        ssize_t written =
-            write(child->to_fd, input->data + input->size - child->unwritten, child->unwritten);
+        const struct task *task = TAILQ_LAST(&child->tasks, task_queue);
+        const char *end = task->input.data + task_stdin_size(task);
+        ssize_t written = write(child->to_fd, end - child->unwritten, child->unwritten);
         if (written > 0)
             child->unwritten -= written;
         else if (errno != EAGAIN)
@@ -246,21 +395,17 @@ struct task *child_take(struct child *child)
     return task;
 }
 
-/* Not up to the pipe's end, which a process that left the group could put off for ever. */
-void child_read_rest(struct child *child)
-{
-    size_t left = child->from_fd >= 0 ? fd_unread(child->from_fd) : 0;
-    while (left > 0 && child->from_fd >= 0) {
-        size_t got = child->stage->type->read(child);
-        left = got > 0 ? left - MIN(got, left) : 0;
-    }
-}
-
 bool child_succeeded(const struct child *child)
 {
     int status = child->outcome.exit_status;
     return !child->timed_out && status >= 0 &&
            (child->stage->plan.ok_exit[status / 64] >> status % 64 & 1);
+}
+
+bool child_was_killed(const struct child *child)
+{
+    int status = child->outcome.exit_status;
+    return child->timed_out || status < 0 || status == 128 + SIGKILL || status == 128 + SIGTERM;
 }
 
 bool child_not_found(const struct child *child)

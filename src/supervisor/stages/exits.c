@@ -1,7 +1,11 @@
-/* What the end of a child's process means for the run, where no message is to blame. */
+/* What a process's end, or its failure to start, means for the run, where no message is to blame.
+ */
 #include "supervisor/stages/exits.h"
 
+#include <errno.h>
 #include <inttypes.h>
+
+#define START_AGAIN_NS (100 * NS_PER_MS)
 
 struct outcome child_bad_result(const struct child *child, enum record_result why)
 {
@@ -12,6 +16,42 @@ struct outcome child_bad_result(const struct child *child, enum record_result wh
             : outcome_of(SHMQ_ECORRUPT, "its output ends inside a record");
     outcome.worker = child->outcome.worker;
     return outcome;
+}
+
+bool child_may_start(const struct child *child)
+{
+    return child->state == CHILD_IDLE &&
+           child->stage->run->now_ns >= child->stage->run->next_start_ns;
+}
+
+/* Whether the stage gets on with fewer processes, or some job will make room by ending. */
+static bool can_do_without(const struct stage *stage)
+{
+    const struct run *run = stage->run;
+    for (const struct stage *other = run->stages; other < run->stages + run->stage_count; other++)
+        if ((other == stage || other->type->runs_jobs) &&
+            child_any_live(other->children, other->plan.workers))
+            return true;
+    return false;
+}
+
+void child_cannot_start(struct child *child)
+{
+    struct stage *stage = child->stage;
+    struct run *run = stage->run;
+    int error = errno;
+    if (!stage->starved_ns || can_do_without(stage))
+        stage->starved_ns = run->now_ns;
+    if (error != EAGAIN || run->now_ns - stage->starved_ns > run->options.grace_ns) {
+        struct outcome outcome =
+            outcome_of(SHMQ_ESYSTEM, "cannot start: %s",
+                       error == EAGAIN ? "the limit on processes leaves no room" : strerror(error));
+        run_abort_for(run, &(struct incident){.stage = stage, .outcome = &outcome});
+        return;
+    }
+    run->next_start_ns = run->now_ns + START_AGAIN_NS;
+    if (stage_first_warns(stage, WARNING_PROCESS_LIMIT))
+        stage_warn(stage, 0, "the limit on processes is reached, so fewer run at once");
 }
 
 void child_abort_for_start(struct child *child, uint32_t tries)

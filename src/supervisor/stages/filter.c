@@ -42,34 +42,25 @@ static size_t share_left(const struct child *child)
     return share - MIN(unanswered(child), share);
 }
 
-/* A record with a terminator inside would be read as two. Returns the task's sound start, or NULL.
- */
+/* A record with a terminator inside would be read as two. Returns the sound start, or NULL. */
 static struct task *refuse_split_records(struct task *task)
 {
     const struct stage *stage = task->stage;
     if (stage->format == FORMAT_LEN32 || stage->reader_fd < 0)
         return task;
-    size_t sound = 0;
-    for (; sound < task->count; sound++) {
-        struct span record = task_payload(task, sound);
-        if (memchr(record.data, record_terminator(stage->format), record.size))
-            break;
-    }
-    struct task *rest = MAX(sound, 1) < task->count ? task_split(task, MAX(sound, 1)) : NULL;
-    if (rest)
-        settle_later(rest, 0);
-    if (sound > 0)
-        return task;
-    struct outcome outcome = outcome_of(SHMQ_EINVAL, "it cannot be one record: it has a %s",
-                                        stage->format == FORMAT_LINE ? "newline" : "NUL byte");
-    settle_refusal(task, &outcome);
-    return NULL;
+    return settle_records_with(task, record_terminator(stage->format),
+                               stage->format == FORMAT_LINE
+                                   ? "it cannot be one record: it has a newline"
+                                   : "it cannot be one record: it has a NUL byte");
 }
 
-static bool start_filter(struct child *child)
+static bool start_filter(struct child *child, struct task *task)
 {
-    return child_start_piped(child, NULL) ||
-           run_abort_for_errno(child->stage->run, "cannot start a filter");
+    if (child_start_piped(child, task, NULL))
+        return true;
+    child_cannot_start(child);
+    settle_later(task, 0);
+    return false;
 }
 
 /* Tasks start small, so that a short input is still spread over all the processes. */
@@ -77,14 +68,14 @@ static bool give_task(struct child *child)
 {
     struct stage *stage = child->stage;
     struct dialogue *dialogue = &child->dialogue;
-    bool is_idle = child->state == CHILD_IDLE;
+    bool is_idle = child_may_start(child);
     if (!is_idle && (child->state != CHILD_RUNNING || child->is_closing || child->unwritten > 0 ||
                      share_left(child) == 0))
         return false;
     struct task *task = settle_take_retry(stage, is_idle);
     if (!task)
         task = intake_next(stage, MIN(1 + dialogue->given / 4, share_left(child)));
-    if (!task || !(task = refuse_split_records(task)) || (is_idle && !start_filter(child)))
+    if (!task || !(task = refuse_split_records(task)) || (is_idle && !start_filter(child, task)))
         return false;
 
     if (TAILQ_EMPTY(&child->tasks))
@@ -116,10 +107,17 @@ static void make_way_for_suspect(struct stage *stage)
     const struct task *due = settle_due_retry(stage, true);
     if (!due || !due->is_suspect)
         return;
-    for (uint32_t i = 0; i < stage->plan.workers; i++)
-        if (stage->children[i].state != CHILD_RUNNING || stage->children[i].is_closing)
+    struct child *running = NULL;
+    for (uint32_t i = 0; i < stage->plan.workers; i++) {
+        struct child *child = &stage->children[(stage->turn + i) % stage->plan.workers];
+        if (child->state == CHILD_IDLE && stage->starved_ns)
+            continue;
+        if (child->state != CHILD_RUNNING || child->is_closing)
             return;
-    close_stdin(&stage->children[stage->turn]);
+        running = running ?: child;
+    }
+    if (running)
+        close_stdin(running);
 }
 
 /* ---- Silence ---- */
@@ -167,8 +165,8 @@ static void mind_silence(struct child *child)
         dialogue->heard_ns = run->now_ns;
     if (run->options.job_timeout_ns > 0)
         child->deadline_ns = clock_after(dialogue->heard_ns, run->options.job_timeout_ns);
-    if (!stage->has_warned && run->now_ns - dialogue->heard_ns >= WARNING_SILENCE_NS) {
-        stage->has_warned = true;
+    if (run->now_ns - dialogue->heard_ns >= WARNING_SILENCE_NS &&
+        stage_first_warns(stage, WARNING_SILENCE)) {
         child_warn(child,
                    "no answer for 5s to %" PRIu64
                    " waiting record%s. If it is buffering its output, "
@@ -243,8 +241,9 @@ static void finish_answered(struct child *child, size_t count, struct span answe
     struct stage *stage = child->stage;
     struct dialogue *dialogue = &child->dialogue;
     struct task *task = take_front(child, count);
-    char terminator = record_terminator(stage->format);
-    bool is_cut = stage->format != FORMAT_LEN32 && answers.data[answers.size - 1] != terminator;
+    char terminator = record_terminator(stage->output_format);
+    bool is_cut =
+        stage->output_format != FORMAT_LEN32 && answers.data[answers.size - 1] != terminator;
     if (!task || !bytes_append(&task->output.buffer.bytes, answers.data, answers.size) ||
         !bytes_append(&task->output.buffer.bytes, &terminator, is_cut)) {
         run_out_of_memory(stage->run);
@@ -282,8 +281,8 @@ static void match_answers(struct child *child)
         size_t start = buffer->start, wanted = answerable(child), count = 0;
         struct span answer;
         while (count < (wanted ?: SIZE_MAX) &&
-               (result = framing_next(buffer, stage->format, stage->result_limit, &answer)) ==
-                   RECORD_OK)
+               (result = framing_next(buffer, stage->output_format, stage->result_limit,
+                                      &answer)) == RECORD_OK)
             count++;
         dialogue->answered += count;
         if (count > 0 && wanted > 0)
@@ -380,7 +379,6 @@ static void recover(struct child *child)
 static void filter_ended(struct child *child)
 {
     struct dialogue *dialogue = &child->dialogue;
-    child_read_rest(child);
     bool succeeded = child_succeeded(child);
     if (succeeded && !dialogue->overflowed) {
         dialogue->answers.ended = true;

@@ -1,200 +1,150 @@
-/* Stages that run one process for each task. */
+/* Stages that run one process for each task: each, pipe and program. */
 #include "supervisor/stages/job.h"
 
-#include "supervisor/flow/intake.h"
+#include "supervisor/flow/hand_back.h"
 #include "supervisor/flow/settle.h"
+#include "supervisor/flow/stderr_writer.h"
+#include "supervisor/stages/advice.h"
+#include "supervisor/stages/batch.h"
+#include "supervisor/stages/capture.h"
 #include "supervisor/stages/exits.h"
+#include "supervisor/stages/job_results.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#define SPOOL_MEMORY_BYTES ((size_t)1 << 20)
-#define NOT_FOUND_MAX      5
+#define NOT_FOUND_MAX 5
+
+/* Between polls. Quick jobs then end before many more have begun, and few descriptors are open. */
+#define STARTS_PER_PASS 8
 
 /* ---- Starting ---- */
 
-static void refuse_argument(struct task *task, const char *why)
+static void job_begin(struct stage *stage)
 {
-    struct outcome outcome = outcome_of(SHMQ_EINVAL, "it cannot be an argument: it %s", why);
-    settle_refusal(task, &outcome);
+    char path[PATH_MAX];
+    advise_on_command(stage);
+    if (stage->plan.kind != SHMQ_STAGE_PROGRAM)
+        return;
+    stage->is_proven = true;
+    stage->budget = command_budget_of(stage->plan.argv);
+    if (!program_find(stage->plan.argv[0], path)) {
+        struct outcome outcome = outcome_of(SHMQ_ESYSTEM, "cannot start: %s",
+                                            errno == ENOENT   ? "command not found"
+                                            : errno == EACCES ? "not executable"
+                                                              : strerror(errno));
+        run_abort_for(stage->run, &(struct incident){.stage = stage, .outcome = &outcome});
+    } else if (!(stage->program = strdup(path))) {
+        run_out_of_memory(stage->run);
+    }
 }
 
-static bool takes_argument(const struct stage *stage)
+/* Freed with one call. */
+static char **make_arguments(const struct task *task)
 {
-    return stage->plan.kind == SHMQ_STAGE_EACH && !(stage->plan.flags & SHMQ_STAGE_STDIN_ONLY);
+    static const char *const for_shell[] = {"sh", NULL};
+    struct stage *stage = task->stage;
+    struct span *records = calloc(task->count, sizeof *records);
+    if (!records)
+        return NULL;
+    for (size_t i = 0; i < task->count; i++) {
+        records[i] = task_payload(task, i);
+        advise_on_argument(stage, task, i);
+    }
+    char **argv =
+        command_line_make(stage->program ? stage->plan.argv : for_shell, records, task->count);
+    free(records);
+    return argv;
 }
 
-/* Returns 0 or an errno. */
-static int start_process(struct child *child, struct span message)
+/* False is a failure that errno explains. */
+static bool start_process(struct child *child, const struct task *task)
 {
-    char *argument = NULL;
-    if (takes_argument(child->stage) && !(argument = strndup(message.data, message.size)))
-        return ENOMEM;
-    int error = child_start_piped(child, argument) ? 0 : errno;
-    free(argument);
-    return error;
+    if (!stage_takes_arguments(child->stage))
+        return child_start_piped(child, task, NULL);
+    char **argv = make_arguments(task);
+    bool started = argv && child_start_piped(child, task, argv);
+    free(argv);
+    return started;
+}
+
+/* One argument has a limit of its own, so a batch is halved until the long one stands alone. */
+static void refuse_long_argument(struct task *task)
+{
+    if (task->count == 1) {
+        struct outcome outcome =
+            outcome_of(SHMQ_EINVAL, "it cannot be an argument: it is too long");
+        settle_refusal(task, &outcome);
+        return;
+    }
+    struct task *rest = task_split(task, task->count / 2);
+    settle_later(task, 0);
+    if (rest)
+        settle_later(rest, 0);
 }
 
 static void start_job(struct child *child, struct task *task)
 {
     struct run *run = child->stage->run;
-    struct span message = task_payload(task, 0);
-    if (takes_argument(child->stage) && memchr(message.data, '\0', message.size)) {
-        refuse_argument(task, "has a NUL byte");
+    bool takes_arguments = stage_takes_arguments(child->stage);
+    if (takes_arguments &&
+        !(task = settle_records_with(task, '\0', "it cannot be an argument: it has a NUL byte")))
         return;
-    }
-    errno = start_process(child, message);
-    if (errno == E2BIG && takes_argument(child->stage)) {
-        refuse_argument(task, "is too long");
-    } else if (errno != 0) {
-        run_abort_for_errno(run, "cannot start a job");
-    } else {
+    if (start_process(child, task)) {
         if (run->options.job_timeout_ns > 0)
             child->deadline_ns = clock_after(child->started_ns, run->options.job_timeout_ns);
         child->is_closing = true;
         child_give(child, task);
         task_annotate(task, "job", child->process.pid);
+    } else if (errno == E2BIG && takes_arguments) {
+        refuse_long_argument(task);
+    } else {
+        child_cannot_start(child);
+        settle_later(task, 0);
     }
 }
 
-static void start_jobs(struct stage *stage, struct task *(*next_task)(struct stage *))
+static void start_jobs(struct stage *stage)
 {
-    for (uint32_t i = 0; i < stage->plan.workers; i++) {
+    for (uint32_t i = 0, started = 0; i < stage->plan.workers && started < STARTS_PER_PASS; i++) {
         struct child *child = &stage->children[i];
-        if (child->state != CHILD_IDLE)
+        if (!child_may_start(child))
             continue;
-        struct task *task = settle_take_retry(stage, true);
-        if (!task && !(task = next_task(stage)))
+        struct task *task = settle_take_retry(stage, true) ?: batch_next(stage);
+        if (!task)
             return;
         start_job(child, task);
+        stage->run->moved = true;
+        started++;
     }
-}
-
-static struct task *next_message(struct stage *stage)
-{
-    return intake_next(stage, 1);
-}
-
-/* The records that make a whole block, or 0 while more would fit. */
-static size_t whole_block(const struct stage *stage)
-{
-    const struct task *task = stage->gathering;
-    if (!task)
-        return 0;
-    /* Leases on another's channel last until the job ends, so each worker gets its share. */
-    size_t share = stage->in->is_own ? SIZE_MAX : MAX(stage->held_limit / stage->plan.workers, 1);
-    if (task->input.size < stage->plan.block_size && task->count < share)
-        return 0;
-    size_t count = MIN(task->count, share);
-    while (count > 1 && task_offset(task, count) > stage->plan.block_size)
-        count--;
-    return count;
-}
-
-/* A block waits a second per MiB to fill, unless nothing more can come. */
-static bool block_is_overdue(const struct stage *stage)
-{
-    int64_t wait_ns = MAX(stage->plan.block_size >> 20, 1) * NS_PER_S;
-    return stage->phase >= STAGE_ENDING || stage->run->now_ns - stage->gathering_ns >= wait_ns ||
-           intake_is_stalled(stage);
-}
-
-static struct task *next_block(struct stage *stage)
-{
-    size_t count;
-    while (!(count = whole_block(stage)) && intake_gather(stage, BATCH))
-        if (stage->in->is_own)
-            task_ack(stage->gathering); /* so that a block can be bigger than the channel */
-    if (!stage->gathering || stage->is_blocked || run_is_aborting(stage->run))
-        return NULL;
-    if (count == 0 && !block_is_overdue(stage))
-        return NULL;
-    return intake_take(stage, count ? count : stage->gathering->count);
-}
-
-static void pump_each(struct stage *stage)
-{
-    start_jobs(stage, next_message);
-}
-
-static void pump_pipe(struct stage *stage)
-{
-    start_jobs(stage, next_block);
-}
-
-/* ---- Collecting the output ---- */
-
-static size_t read_output(struct child *child)
-{
-    const struct stage *stage = child->stage;
-    size_t limit =
-        SPOOL_MEMORY_BYTES + (stage->plan.kind == SHMQ_STAGE_PIPE ? stage->plan.block_size : 0);
-    ssize_t got = spool_take(&TAILQ_FIRST(&child->tasks)->output, child->from_fd, limit);
-    if (got < 0 && errno != EAGAIN)
-        run_abort_for_errno(stage->run, "cannot keep a job's output in a temporary file");
-    if (got == 0)
-        fd_close(&child->from_fd);
-    return MAX(got, 0);
-}
-
-static bool looks_binary(struct span text, char terminator)
-{
-    for (size_t i = 0; i < text.size; i++) {
-        unsigned char byte = text.data[i];
-        if (byte < ' ' && text.data[i] != terminator && (byte < '\a' || byte > '\r') &&
-            byte != '\033')
-            return true;
-    }
-    return false;
-}
-
-/* End the last record, so that it does not run into the next job's first. gzip's has no end. */
-static bool terminate_output(struct task *task)
-{
-    const struct stage *stage = task->stage;
-    char terminator = record_terminator(stage->format);
-    struct span tail = spool_tail(&task->output);
-    if (stage->format == FORMAT_LEN32 || tail.size == 0 || tail.data[tail.size - 1] == terminator ||
-        (stage->plan.kind == SHMQ_STAGE_PIPE && looks_binary(tail, terminator)))
-        return true;
-    return bytes_append(&task->output.buffer.bytes, &terminator, 1);
-}
-
-/* Returns RECORD_END if all results can be passed on, and RECORD_MORE with errno on a failure. */
-static enum record_result check_results(struct task *task)
-{
-    const struct stage *stage = task->stage;
-    struct spool *output = &task->output;
-    if (!terminate_output(task) || !spool_seal(output))
-        return RECORD_MORE;
-    if (!stage->sender && stage->format != FORMAT_LEN32)
-        return RECORD_END;
-
-    struct span record;
-    enum record_result result;
-    do
-        result = framing_next(&output->buffer, stage->format, stage->result_limit, &record);
-    while (result == RECORD_OK ||
-           (result == RECORD_MORE &&
-            framing_fill(&output->buffer, output->fd, stage->result_limit) >= 0));
-    spool_rewind(output);
-    return result;
 }
 
 /* ---- Ending ---- */
 
 static void accept_results(struct child *child, struct task *task)
 {
-    struct stage *stage = child->stage;
-    enum record_result result = check_results(task);
+    enum record_result result = job_results_check(task);
     if (result == RECORD_END) {
         settle_success(task);
     } else if (result == RECORD_MORE) {
-        run_abort_for_errno(stage->run, "cannot keep a job's output in a temporary file");
+        run_abort_for_spool(child->stage->run);
     } else {
         struct outcome outcome = child_bad_result(child, result);
         settle_refusal(task, &outcome);
     }
+}
+
+static void note_failure(struct child *child, struct task *task)
+{
+    const struct stage *stage = child->stage;
+    bool exited = !child_was_killed(child);
+    capture_quote_stderr(child);
+    if (exited && stage_has(stage, SHMQ_STAGE_KEEP_FAILED_OUTPUT))
+        task->keeps_output = job_results_check(task) == RECORD_END;
+    if (exited && stage_has(stage, SHMQ_STAGE_EXIT_IS_FINAL))
+        settle_refusal(task, &child->outcome);
+    else
+        settle_failure(task, &child->outcome, true);
 }
 
 static bool an_older_job_runs(const struct child *child)
@@ -218,23 +168,27 @@ static void doubt_command(struct child *child, struct task *task)
 static void job_ended(struct child *child)
 {
     struct stage *stage = child->stage;
-    child_read_rest(child);
+    advise_on_stdin(child, TAILQ_FIRST(&child->tasks));
     struct task *task = child_take(child);
+    stderr_show_if_due(task);
     bool succeeded = child_succeeded(child);
     stage->is_proven |= succeeded || !child_not_found(child);
 
     if (!run_has(stage->run, SHMQ_PIPELINE_KEEP_ORDER) && !task_renew(task)) {
         child_warn(child, "its message was taken back, so its output is dropped");
-        task_release(task);
+        hand_back(task, HAND_BACK_RELEASE, 0, NULL);
         task_free(task);
     } else if (succeeded) {
         accept_results(child, task);
     } else if (!stage->is_proven && !run_has(stage->run, SHMQ_PIPELINE_ABORT_ON_ERROR)) {
         doubt_command(child, task);
     } else {
-        settle_failure(task, &child->outcome, true);
+        note_failure(child, task);
     }
 }
 
-const struct stage_type each_type = {.pump = pump_each, .read = read_output, .ended = job_ended};
-const struct stage_type pipe_type = {.pump = pump_pipe, .read = read_output, .ended = job_ended};
+const struct stage_type job_type = {.begin = job_begin,
+                                    .pump = start_jobs,
+                                    .read = capture_stdout,
+                                    .ended = job_ended,
+                                    .runs_jobs = true};

@@ -4,6 +4,6 @@
 
 #include "supervisor/state/stage.h"
 
-extern const struct stage_type each_type, pipe_type;
+extern const struct stage_type job_type;
 
 #endif

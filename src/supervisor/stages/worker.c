@@ -5,8 +5,6 @@
 #include "supervisor/stages/callback.h"
 #include "supervisor/stages/exits.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define WATCH_INTERVAL_NS (50 * NS_PER_MS)
@@ -19,46 +17,20 @@
 
 /* ---- Starting ---- */
 
-static bool is_channel_variable(const char *entry)
-{
-    return strncmp(entry, "SHMQ_IN=", 8) == 0 || strncmp(entry, "SHMQ_OUT=", 9) == 0;
-}
-
-/* Freed with one call: the two new entries lie behind the pointers. */
-static char **make_environment(const struct stage *stage)
-{
-    enum {
-        ENTRY_BYTES = sizeof "SHMQ_OUT=" + SHMQ_NAME_MAX
-    };
-    size_t count = 0, kept = 0;
-    while (environ && environ[count])
-        count++;
-    char **entries = calloc(1, (count + 3) * sizeof *entries + 2 * ENTRY_BYTES);
-    if (!entries)
-        return NULL;
-    for (size_t i = 0; i < count; i++)
-        if (!is_channel_variable(environ[i]))
-            entries[kept++] = environ[i];
-
-    char *out = (char *)(entries + count + 3), *in = out + ENTRY_BYTES;
-    snprintf(entries[kept++] = out, ENTRY_BYTES, "SHMQ_OUT=%s", stage->out->name);
-    if (stage->in)
-        snprintf(entries[kept] = in, ENTRY_BYTES, "SHMQ_IN=%s", stage->in->name);
-    return entries;
-}
-
 /* A producer may read stdin, unless it is a terminal, which would stop a background group. */
 static bool start_command(struct child *child)
 {
     const struct stage *stage = child->stage;
-    const struct spawner *spawner = &stage->run->spawner;
     bool keeps_stdin = stage_is_producer(stage) && !isatty(STDIN_FILENO);
-    char **environment = make_environment(stage);
-    struct command command = {stage->plan.command, NULL, environment,
-                              keeps_stdin ? -1 : spawner->null_fd, -1};
-    bool started = environment && spawn_command(spawner, &command, &child->process);
-    free(environment);
-    return started;
+    const int fds[3] = {keeps_stdin ? -1 : stage->run->spawner.null_fd, -1, -1};
+    struct variables variables = {0};
+    child_add_variables(child, NULL, &variables);
+    variables_add(&variables, "SHMQ_OUT=%s", stage->out->name);
+    if (stage->in)
+        variables_add(&variables, "SHMQ_IN=%s", stage->in->name);
+    else
+        variables_add(&variables, "SHMQ_IN");
+    return child_spawn(child, NULL, &variables, fds);
 }
 
 /* Whether the run wants no more of this stage's processes, whatever is left for them to do. */
@@ -78,11 +50,10 @@ static void start_children(struct stage *stage)
             continue;
         if (is_dismissed(stage))
             child_retire(child);
-        else if (stage->plan.kind == SHMQ_STAGE_WORKER ? start_command(child)
-                                                       : callback_start(child))
-            child_started(child);
-        else
-            run_abort_for_errno(run, "cannot start a worker");
+        else if (child_may_start(child) &&
+                 !(stage->plan.kind == SHMQ_STAGE_WORKER ? start_command(child)
+                                                         : callback_start(child)))
+            child_cannot_start(child);
     }
 }
 

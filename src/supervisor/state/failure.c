@@ -7,9 +7,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* Of a command or a message, in a sentence. */
-#define QUOTED_BYTES 60
-
 struct sentence {
     char text[2 * REASON_BYTES];
 };
@@ -164,6 +161,11 @@ bool run_abort_for_errno(struct run *run, const char *what)
     struct outcome outcome = outcome_of(SHMQ_ESYSTEM, "%s: %s", what, strerror(errno));
     run_abort_for(run, &(struct incident){.outcome = &outcome});
     return false;
+}
+
+bool run_abort_for_spool(struct run *run)
+{
+    return run_abort_for_errno(run, "cannot keep a job's output in a temporary file");
 }
 
 bool run_out_of_memory(struct run *run)

@@ -7,6 +7,7 @@
 #define PRINTF_AT(position) __attribute__((format(printf, position, position + 1)))
 
 #define REASON_BYTES 512
+#define QUOTED_BYTES 60 /* of a command or a message, in a sentence */
 
 /* How an attempt ended, in the terms of shmq_failure. */
 struct outcome {
@@ -48,6 +49,7 @@ void run_fail(struct run *run, const struct incident *incident);
 void run_abort_for(struct run *run, const struct incident *incident);
 bool run_abort_for_call(struct run *run, int rc);
 bool run_abort_for_errno(struct run *run, const char *what);
+bool run_abort_for_spool(struct run *run);
 bool run_out_of_memory(struct run *run);
 
 /* Fail or abort the run as the state of the stage's channel demands. */

@@ -45,7 +45,19 @@ struct feeder {
     struct record_buffer buffer;
     bool wants_input, is_readable;
     uint64_t records, bytes;
-    uint64_t file_bytes; /* 0 unless the input is a file */
+    uint64_t empty_lines;               /* that a list of arguments had */
+    const shmq_item *unterminated_item; /* the input's last record, if it had no terminator */
+    uint64_t unterminated_id;           /* that record's message, once it is sent */
+    uint64_t file_bytes;                /* 0 unless the input is a file */
+};
+
+/* See stages/family.c. */
+struct orphans {
+    int children_fd; /* -1 if they cannot be followed */
+    int was_subreaper;
+    bool is_current;    /* the list was made after the latest poll */
+    struct bytes known; /* struct orphan[] */
+    struct bytes pids, leaders;
 };
 
 struct run {
@@ -65,6 +77,7 @@ struct run {
     size_t child_count;
 
     struct spawner spawner;
+    struct orphans orphans;
     struct feeder feeder;
     struct output output;
     struct joblog joblog;
@@ -74,6 +87,8 @@ struct run {
     bool moved;       /* this pass did something, so the next may as well */
     bool is_tick;     /* this pass is one of about twenty a second that do the slow checks */
     int64_t abort_ns; /* when a stop turns into an abort */
+    int64_t
+        next_start_ns; /* at the process limit, none is started before this, or before one ends */
 
     shmq_limiter *bucket; /* for the rate, or NULL */
 

@@ -4,6 +4,7 @@
 
 #include "os/framing.h"
 #include "supervisor/state/wire.h"
+#include "supervisor/system/command_line.h"
 
 #include <bsd/sys/queue.h>
 
@@ -14,11 +15,13 @@ TAILQ_HEAD(task_queue, task);
 
 /* What differs between the kinds of stage. */
 struct stage_type {
+    void (*begin)(struct stage *);   /* before the first pass; may be NULL */
     void (*pump)(struct stage *);    /* start what can be started; never blocks */
     bool (*listens)(struct child *); /* whether to read its stdout now; NULL: always */
     size_t (*read)(struct child *);  /* once from its stdout; returns the bytes read */
-    void (*ended)(struct child *);   /* its process group has */
+    void (*ended)(struct child *);   /* all its processes have */
     bool is_direct;                  /* its processes use the channels themselves */
+    bool runs_jobs;                  /* each of its processes has one task, and then ends */
 };
 
 /* The first three are what the latest receive found, so each pass starts again from the first. */
@@ -30,19 +33,32 @@ enum stage_phase {
     STAGE_FINISHED,
 };
 
+/* What a stage says only once. */
+enum stage_warning {
+    WARNING_SILENCE = 1 << 0,
+    WARNING_SAVED_LIST = 1 << 1,
+    WARNING_STDIN_READ = 1 << 2,
+    WARNING_PROCESS_LIMIT = 1 << 3,
+};
+
 struct stage {
     struct run *run;
     const struct stage_type *type;
-    shmq_stage plan;
+    shmq_stage plan; /* max_args is 1 for each stages, and 0 where there are no arguments */
     uint32_t number; /* as in shmq_failure */
     struct wire *in, *out;
     struct child *children; /* plan.workers of them */
     enum stage_phase phase; /* a direct stage goes straight from the first to the last */
     bool is_proven;         /* its command has been seen to run */
     int64_t watch_ns;       /* when its channel's status is next looked at */
+    unsigned warned;        /* enum stage_warning */
+    enum record_format format, output_format; /* of its commands' stdin and stdout */
+
+    /* child.c and exits.c */
+    uint32_t helper_kills; /* in a row */
+    int64_t starved_ns;    /* since when the process limit has kept it from starting one, or 0 */
 
     /* intake.c */
-    enum record_format format;
     shmq_reader *reader;
     int reader_fd; /* or -1 if only the supervisor sends */
     size_t held, held_bytes;
@@ -52,6 +68,9 @@ struct stage {
     struct task *gathering;
     int64_t gathering_ns;
     LIST_HEAD(, task) tasks; /* all of them */
+
+    /* hand_back.c */
+    struct bytes owed;
 
     /* settle.c */
     uint32_t max_deliveries;
@@ -71,16 +90,37 @@ struct stage {
     size_t retained_bytes;
     struct bytes handed; /* messages that a direct stage after this one has yet to settle */
 
+    /* job.c */
+    char *program; /* its path */
+    struct command_budget budget;
+
     /* filter.c */
     uint32_t turn;
     int64_t patience_ns;
-    bool has_warned;
 
     /* worker.c */
     int64_t unblocked_ns;
     bool has_seen_dead;
     uint64_t acked_before, dead_seen; /* in a channel that is not the run's own */
 };
+
+static inline bool stage_has(const struct stage *stage, unsigned flags)
+{
+    return stage->plan.flags & flags;
+}
+
+/* True the first time that it is asked for this warning. */
+static inline bool stage_first_warns(struct stage *stage, enum stage_warning warning)
+{
+    bool is_first = !(stage->warned & warning);
+    stage->warned |= warning;
+    return is_first;
+}
+
+static inline bool stage_takes_arguments(const struct stage *stage)
+{
+    return stage->plan.max_args > 0 && !stage_has(stage, SHMQ_STAGE_STDIN_ONLY);
+}
 
 static inline bool stage_is_direct(const struct stage *stage)
 {

@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Read the start of a small file, such as one in /proc, as a string. */
+__attribute__((format(printf, 3, 4))) bool file_read_text(char *text, size_t size,
+                                                          const char *path_format, ...);
+
 /* Blocks. */
 bool fd_write_all(int fd, const char *data, size_t size);
 

@@ -1,5 +1,5 @@
 /*
- * Starting processes in groups that die with the supervisor, and finding out that they are gone.
+ * Starting processes in groups that die with the supervisor.
  *
  * The tripwire. For each child the supervisor holds both ends of a pipe that is never used. Both
  * are O_ASYNC, with the child's group as their owner and SIGKILL as their signal. However the
@@ -7,25 +7,29 @@
  * group is killed, with no watchdog process that could itself have been killed. The child sets the
  * owner while it still has copies of both ends, so it never runs unguarded. The kernel holds the
  * group by reference, so a reused pid is never hit.
+ *
+ * Descriptors. A child would copy the supervisor's whole table and close each entry at exec, which
+ * with a thousand jobs costs more than the job. So in a large run it starts on the shared table,
+ * puts its three descriptors in low places that are kept for them, and copies only the low end.
  */
 #include "supervisor/system/spawn.h"
 
 #include "supervisor/system/fd.h"
+#include "supervisor/system/proc.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <paths.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-    STACK_BYTES = 64 << 10,
+    STACK_BYTES = ARGUMENTS_MAX_BYTES + (64 << 10), /* execvpe() may copy argv there */
+    LARGE_RUN_PROCESSES = 32,
     EXIT_NOT_STARTED = 127,
 };
 
@@ -34,7 +38,6 @@ struct launch {
     const struct spawner *spawner;
     const struct command *command;
     const struct process *process;
-    const char *const *arguments;
     int error;
 };
 
@@ -46,8 +49,26 @@ static sigset_t only(int signal)
     return set;
 }
 
-bool spawner_begin(struct spawner *spawner)
+/* From <linux/close_range.h>, which came with Linux 5.9. */
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+#define UNSHARE_TABLE (1U << 1)
+
+/* Without close_range() or /proc, children copy the whole table. */
+static void prepare_staging(struct spawner *spawner)
 {
+    if (syscall(SYS_close_range, ~0U, ~0U, 0) < 0)
+        return;
+    for (int i = 0; i < 3; i++)
+        if ((spawner->staging[i] = fcntl(spawner->null_fd, F_DUPFD_CLOEXEC, 3)) < 0)
+            return;
+    spawner->inherited_end = proc_descriptors_end();
+}
+
+bool spawner_begin(struct spawner *spawner, size_t processes)
+{
+    *spawner = (struct spawner){.staging = {-1, -1, -1}};
     spawner->handled = only(SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &spawner->handled, &spawner->caller_mask);
     for (int signal = 1; signal < NSIG; signal++) {
@@ -58,6 +79,8 @@ bool spawner_begin(struct spawner *spawner)
     }
     spawner->stack = malloc(STACK_BYTES);
     spawner->null_fd = open(_PATH_DEVNULL, O_RDONLY | O_CLOEXEC);
+    if (processes >= LARGE_RUN_PROCESSES)
+        prepare_staging(spawner);
     return spawner->stack && spawner->null_fd >= 0;
 }
 
@@ -71,6 +94,8 @@ void spawner_end(struct spawner *spawner)
     }
     free(spawner->stack);
     fd_close(&spawner->null_fd);
+    for (int i = 0; i < 3; i++)
+        fd_close(&spawner->staging[i]);
 }
 
 static bool lay_tripwire(struct process *process)
@@ -103,20 +128,32 @@ IN_CHILD bool lead_group(const struct spawner *spawner, const struct process *pr
            fcntl(process->tripwire[1], F_SETOWN, group) == 0;
 }
 
-IN_CHILD bool hand_over(int fd, int as)
+IN_CHILD bool take_descriptors(const struct spawner *spawner, const int *fds)
 {
-    return fd < 0 || (fd == as ? fcntl(fd, F_SETFD, 0) : dup2(fd, as)) >= 0;
+    const int *from = fds;
+    if (spawner->inherited_end) {
+        from = spawner->staging;
+        for (int i = 0; i < 3; i++)
+            if (fds[i] >= 0 && dup3(fds[i], from[i], O_CLOEXEC) < 0)
+                return false;
+        if (syscall(SYS_close_range, spawner->inherited_end, ~0U, UNSHARE_TABLE) < 0)
+            return false;
+    }
+    for (int i = 0; i < 3; i++)
+        if (fds[i] >= 0 && (from[i] == i ? fcntl(i, F_SETFD, 0) : dup2(from[i], i)) < 0)
+            return false;
+    return true;
 }
 
-IN_CHILD int exec_shell(void *context)
+IN_CHILD int exec_command(void *context)
 {
     static const sigset_t none;
     struct launch *launch = context;
     const struct command *command = launch->command;
     if (lead_group(launch->spawner, launch->process) &&
-        hand_over(command->stdin_fd, STDIN_FILENO) &&
-        hand_over(command->stdout_fd, STDOUT_FILENO) && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
-        execve(_PATH_BSHELL, (char *const *)launch->arguments, command->environment);
+        take_descriptors(launch->spawner, command->fds) &&
+        sigprocmask(SIG_SETMASK, &none, NULL) == 0)
+        execvpe(command->path, (char *const *)command->arguments, command->environment);
     launch->error = errno;
     return EXIT_NOT_STARTED;
 }
@@ -140,15 +177,17 @@ static void abandon(struct process *process, int error)
 bool spawn_command(const struct spawner *spawner, const struct command *command,
                    struct process *process)
 {
-    const char *arguments[] = {"sh", "-c", "--", command->text, "sh", command->argument, NULL};
-    struct launch launch = {spawner, command, process, arguments, 0};
+    struct launch launch = {spawner, command, process, 0};
+    int flags = CLONE_VM | CLONE_VFORK | CLONE_PIDFD | (spawner->inherited_end ? CLONE_FILES : 0);
     if (!lay_tripwire(process))
         return false;
 
     sigset_t mask = block_signals();
-    process->pid = clone(exec_shell, spawner->stack + STACK_BYTES,
-                         CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &launch, &process->pidfd);
+    process->pid = clone(exec_command, spawner->stack + STACK_BYTES, flags | SIGCHLD, &launch,
+                         &process->pidfd);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    for (int i = 0; i < 3 && spawner->inherited_end; i++)
+        dup3(spawner->null_fd, spawner->staging[i], O_CLOEXEC);
     if (process->pid < 0)
         process->pidfd = -1;
     else if (launch.error)
@@ -200,37 +239,6 @@ void process_reap(struct process *process, siginfo_t *info)
     if (TEMP_FAILURE_RETRY(waitid(P_PID, process->pid, info, WEXITED)) < 0)
         *info = (siginfo_t){.si_code = CLD_KILLED, .si_status = SIGCHLD};
     fd_close(&process->pidfd);
-}
-
-static bool is_running(pid_t pid)
-{
-    char text[128];
-    snprintf(text, sizeof text, "/proc/%d/stat", pid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
-    fd_close(&fd);
-    if (size <= 0)
-        return false;
-    text[size] = '\0';
-    const char *after_name = strrchr(text, ')');
-    return after_name && after_name[1] && !strchr("ZX", after_name[2]);
-}
-
-/* kill() also finds zombies, which stay for as long as init leaves them, so /proc has the say. */
-bool process_group_lives(const struct process *process)
-{
-    if (kill(-process->pid, 0) < 0)
-        return false;
-    DIR *all = opendir("/proc");
-    if (!all)
-        return false;
-    bool lives = false;
-    for (const struct dirent *entry; !lives && (entry = readdir(all));) {
-        pid_t pid = strtol(entry->d_name, NULL, 10);
-        lives = pid > 0 && getpgid(pid) == process->pid && kill(pid, 0) == 0 && is_running(pid);
-    }
-    closedir(all);
-    return lives;
 }
 
 void process_close(struct process *process)

@@ -1,4 +1,4 @@
-/* Starting processes in groups that die with the supervisor, and finding out that they are gone. */
+/* Starting processes in groups that die with the supervisor. */
 #ifndef SHMQ_SUPERVISOR_SPAWN_H
 #define SHMQ_SUPERVISOR_SPAWN_H
 
@@ -6,12 +6,18 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+/* The most that the arguments of a command may take, with a pointer to each. */
+#define ARGUMENTS_MAX_BYTES ((size_t)2 << 20)
+
 /* What all of a run's children start from. */
 struct spawner {
     sigset_t caller_mask;
     sigset_t handled; /* signals that a child must set back to their default */
     char *stack;
     int null_fd;
+    /* For a run with many descriptors: see spawn.c. */
+    unsigned inherited_end; /* a child needs none from here on; 0 in a small run */
+    int staging[3];
 };
 
 /* The leader of a process group. Descriptors are -1 while closed. */
@@ -22,16 +28,16 @@ struct process {
 };
 
 struct command {
-    const char *text;
-    const char *argument; /* $1, or NULL */
+    const char *path;
+    const char *const *arguments;
     char *const *environment;
-    int stdin_fd, stdout_fd; /* -1: the supervisor's own */
+    int fds[3]; /* its stdin, stdout and stderr. -1: the supervisor's own */
 };
 
 /* Here, false or -1 is a failure that errno explains. */
 
 /* Between these two, SIGPIPE is blocked in this thread. Always call the second after the first. */
-bool spawner_begin(struct spawner *spawner);
+bool spawner_begin(struct spawner *spawner, size_t processes);
 void spawner_end(struct spawner *spawner);
 
 bool spawn_command(const struct spawner *spawner, const struct command *command,
@@ -47,9 +53,6 @@ int process_terminal_signal(const struct process *process);
 
 /* Reap a leader that has ended. */
 void process_reap(struct process *process, siginfo_t *info);
-
-/* Whether any process of a reaped leader's group still runs. */
-bool process_group_lives(const struct process *process);
 
 /* In the supervisor this kills what is left of the group. In a forked child it does not. */
 void process_close(struct process *process);

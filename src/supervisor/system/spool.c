@@ -48,12 +48,24 @@ static bool spill(struct spool *spool, size_t size)
     return true;
 }
 
+static bool make_room(struct spool *spool, size_t memory_limit)
+{
+    size_t size = spool->buffer.bytes.size;
+    return size < memory_limit + TAIL_BYTES || spill(spool, size - TAIL_BYTES);
+}
+
 ssize_t spool_take(struct spool *spool, int fd, size_t memory_limit)
 {
     struct bytes *buffer = &spool->buffer.bytes;
-    if (buffer->size >= memory_limit + TAIL_BYTES && !spill(spool, buffer->size - TAIL_BYTES))
+    if (!make_room(spool, memory_limit))
         return -1;
     return read_into(buffer, fd, buffer->size < TAIL_BYTES / 2 ? TAIL_BYTES / 2 : FILL_BYTES / 2);
+}
+
+bool spool_append(struct spool *spool, struct span more, size_t memory_limit)
+{
+    return make_room(spool, memory_limit) &&
+           bytes_append(&spool->buffer.bytes, more.data, more.size);
 }
 
 struct span spool_tail(const struct spool *spool)

@@ -17,6 +17,8 @@ struct spool {
 /* Read once from fd, first spilling if memory_limit is reached. Returns what read() does. */
 ssize_t spool_take(struct spool *spool, int fd, size_t memory_limit);
 
+bool spool_append(struct spool *spool, struct span more, size_t memory_limit);
+
 /* Before the seal: the last few KiB written, or all if there is less. */
 struct span spool_tail(const struct spool *spool);
 

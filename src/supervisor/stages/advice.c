@@ -1,0 +1,85 @@
+/* Warnings of mistakes that would otherwise do their harm with exit status 0. */
+#include "supervisor/stages/advice.h"
+
+#include "supervisor/system/saved_list.h"
+
+#include <inttypes.h>
+
+/* Whether the shell would put $1 into this command. That of awk '{print $1}' is not the shell's. */
+static bool names_argument(const char *command)
+{
+    char quote = '\0';
+    for (const char *at = command; *at; at++) {
+        if (quote == '\'') {
+            quote = *at == quote ? '\0' : quote;
+        } else if (*at == '\\' && at[1]) {
+            at++;
+        } else if (*at == '"' || (*at == '\'' && !quote)) {
+            quote = quote ? '\0' : *at;
+        } else if (*at == '$') {
+            char name = at[1 + (at[1] == '{')];
+            if (name == '1' || name == '@' || name == '*')
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Whether the arguments are those of a shell, with a placeholder in its script. */
+static bool splices_into_script(const char *const *argv)
+{
+    static const char *const shells[] = {"sh", "bash", "dash", "zsh", "ksh"};
+    bool is_shell = false;
+    for (size_t i = 0; i < sizeof shells / sizeof *shells; i++)
+        is_shell |= strcmp(basename(argv[0]), shells[i]) == 0;
+    for (size_t i = 1; is_shell && argv[i] && argv[i][0] == '-' && argv[i + 1]; i++)
+        if (argv[i][1] != '-' && strchr(argv[i], 'c'))
+            return has_placeholder(argv[i + 1]);
+    return false;
+}
+
+void advise_on_command(const struct stage *stage)
+{
+    const shmq_stage *plan = &stage->plan;
+    if (plan->kind == SHMQ_STAGE_PROGRAM && splices_into_script(plan->argv))
+        stage_warn(stage, 0,
+                   "warning: the shell will run each input as part of its script; "
+                   "write sh -c '... \"$1\"' sh {} to keep inputs as data");
+    if (plan->kind == SHMQ_STAGE_EACH && stage_takes_arguments(stage) &&
+        has_placeholder(plan->command) && !names_argument(plan->command))
+        stage_warn(stage, 0,
+                   "warning: {} is not replaced in a shell command; "
+                   "write \"$1\", or use the form with no shell: -- PROGRAM {}");
+}
+
+void advise_on_argument(struct stage *stage, const struct task *task, size_t index)
+{
+    bool is_program = stage->plan.kind == SHMQ_STAGE_PROGRAM;
+    if (stage->format != FORMAT_LINE || (!is_program && stage != stage->run->first))
+        return;
+    struct span line = task_payload(task, index);
+    bool has_mark = has_byte_order_mark(line), has_return = memchr(line.data, '\r', line.size);
+    if ((line.size > 0 && !has_mark && !has_return) ||
+        !stage_first_warns(stage, WARNING_SAVED_LIST))
+        return;
+    stage_warn(stage, 0, "warning: message %" PRIu64 " %s%s%s%s, and is passed on as it is%s",
+               task_records(task)[index].id, line.size == 0 ? "is an empty line" : "has ",
+               has_mark ? "a byte-order mark (BOM)" : "", has_mark && has_return ? " and " : "",
+               has_return ? "a carriage return, as in a file saved with CRLF" : "",
+               !is_program && stage->run->feeder.sender
+                   ? "; the form -- PROGRAM {} cleans such lists"
+                   : "");
+}
+
+void advise_on_stdin(struct child *child, const struct task *task)
+{
+    struct stage *stage = child->stage;
+    if (stage->plan.kind != SHMQ_STAGE_EACH || !stage_takes_arguments(stage) ||
+        stage->warned & WARNING_STDIN_READ || !names_argument(stage->plan.command) ||
+        fd_unread(child->stdin_fd) + child->unwritten == task->input.size)
+        return;
+    stage->warned |= WARNING_STDIN_READ;
+    stage_warn(stage, 0,
+               "warning: it names $1 and also read its stdin, which holds the same input, "
+               "perhaps as key presses; add </dev/null, or use the form -- PROGRAM {}");
+}

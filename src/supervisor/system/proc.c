@@ -1,0 +1,116 @@
+/* What /proc says of processes. */
+#include "supervisor/system/proc.h"
+
+#include "os/minmax.h"
+#include "supervisor/system/fd.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    PF_EXITING = 4,
+    FIELDS_BEFORE_FLAGS = 6, /* after the name */
+};
+
+struct proc_state proc_state_of(pid_t pid)
+{
+    struct proc_state state = {.is_zombie = true};
+    char text[256];
+    file_read_text(text, sizeof text, "/proc/%d/stat", pid);
+    const char *name = strchr(text, '('), *field = strrchr(text, ')');
+    if (!name || !field || !field[1])
+        return state;
+    snprintf(state.name, sizeof state.name, "%.*s", (int)(field - name - 1), name + 1);
+    state.is_zombie = strchr("ZX", field[2]);
+    for (int i = 0; field && i <= FIELDS_BEFORE_FLAGS; i++)
+        field = strchr(field + 1, ' ');
+    state.is_exiting = !state.is_zombie && field && strtoul(field, NULL, 10) & PF_EXITING;
+    return state;
+}
+
+/* kill() also finds zombies, which stay for as long as init leaves them, so /proc has the say. */
+pid_t proc_find_in_group(pid_t group)
+{
+    DIR *all = kill(-group, 0) == 0 ? opendir("/proc") : NULL;
+    if (!all)
+        return 0;
+    pid_t found = 0;
+    for (const struct dirent *entry; !found && (entry = readdir(all));) {
+        pid_t pid = strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && getpgid(pid) == group && kill(pid, 0) == 0 && !proc_state_of(pid).is_zombie)
+            found = pid;
+    }
+    closedir(all);
+    return found;
+}
+
+bool proc_variable(pid_t pid, const char *name, char *value, size_t size)
+{
+    char path[32], *entry = NULL;
+    size_t capacity, length = strlen(name);
+    bool found = false;
+    snprintf(path, sizeof path, "/proc/%d/environ", pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    while (!found && getdelim(&entry, &capacity, '\0', file) > 0)
+        found = strncmp(entry, name, length) == 0 && entry[length] == '=';
+    if (found)
+        snprintf(value, size, "%s", entry + length + 1);
+    free(entry);
+    fclose(file);
+    return found;
+}
+
+/* By the link's text, since stat() would wait for a file on a server that has gone. */
+ino_t proc_pipe_of(pid_t pid, int fd)
+{
+    static const char prefix[] = "pipe:[";
+    char path[48], link[48] = "";
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
+    if (readlink(path, link, sizeof link - 1) < 0 || strncmp(link, prefix, strlen(prefix)) != 0)
+        return 0;
+    return strtoull(link + strlen(prefix), NULL, 10);
+}
+
+unsigned proc_descriptors_end(void)
+{
+    DIR *all = opendir("/proc/thread-self/fd");
+    if (!all)
+        return 0;
+    unsigned end = 0;
+    for (const struct dirent *entry; (entry = readdir(all));) {
+        unsigned fd = strtoul(entry->d_name, NULL, 10);
+        end = MAX(end, fd + 1);
+    }
+    closedir(all);
+    return end;
+}
+
+/* The path is missing, as it should be, if /proc belongs to another PID namespace. */
+int proc_open_children(void)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%d/children", getpid());
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool proc_list_children(int fd, struct bytes *pids)
+{
+    char text[4096];
+    pid_t pid = 0;
+    ssize_t got;
+    pids->size = 0;
+    for (off_t offset = 0; (got = pread(fd, text, sizeof text, offset)) > 0; offset += got) {
+        for (ssize_t i = 0; i < got; i++) {
+            if (text[i] == ' ' && !bytes_append(pids, &pid, sizeof pid))
+                return false;
+            pid = text[i] == ' ' ? 0 : 10 * pid + (text[i] - '0');
+        }
+    }
+    return got == 0;
+}
