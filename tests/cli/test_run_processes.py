@@ -7,7 +7,8 @@ import signal
 import tempfile
 
 import pytest
-from pipelines import SHOUT, feed, finish, is_running, needs_namespaces, numbers, read, seq
+from pipelines import AWAIT_GO, SHOUT, feed, finish, is_running, needs_namespaces, numbers, read
+from pipelines import seq
 
 # Each leaves the job's group, and writes its pid to the file "pid".
 STAY = "sh -c 'echo $$ >pid.new; mv pid.new pid; exec sleep 600'"
@@ -29,8 +30,8 @@ def in_tmp_path(tmp_path, monkeypatch):
 @pytest.mark.parametrize("stage", [["--", "bash", "-c"], ["--each"]])
 def test_a_job_s_helpers_finish(run, tmp_path, stage):
     job = "seq 100000 | tee >(sleep 0.1; gzip >$SHMQ_ID.gz; echo helped) >/dev/null"
-    done = run("shmq-run", "--linger", "10m", *stage, job if "bash" in stage else f"bash -c '{job}'",
-               input=seq(3))
+    job = job if "bash" in stage else f"bash -c '{job}'"
+    done = run("shmq-run", "--linger", "10m", *stage, job, input=seq(3))
     assert (done.stdout, done.stderr) == (b"helped\n" * 3, b"")
     assert all(gzip.decompress(read(tmp_path / f"{n}.gz")) == seq(100000) for n in (1, 2, 3))
 
@@ -67,8 +68,8 @@ def test_what_left_the_group_ends_with_an_abort(spawn, wait_for, tmp_path, kind,
 
 
 def test_another_job_s_orphan_is_left_alone(run):
-    first = f"{LEAVERS['daemon']}; until [ -e ended ]; do sleep 0.01; done; kill $(cat pid) && echo lived"
-    job = f"case $1 in 1) {first};; 2) {AWAIT_PID}; exit 1;; 3) touch ended;; esac"
+    first = f"{LEAVERS['daemon']}; {AWAIT_GO}; kill $(cat pid) && echo lived"
+    job = f"case $1 in 1) {first};; 2) {AWAIT_PID}; exit 1;; 3) touch go;; esac"
     done = run("shmq-run", "-j", 2, "--max-deliveries", 1, "--each", job, input=seq(3), code=1)
     assert done.stdout == b"lived\n"
 

@@ -65,7 +65,9 @@ def test_wrong_usage_ends_without_reading_the_input(spawn, words, complaint):
 
 
 @pytest.mark.parametrize("program, complaint", [
-    ("no-such-command", b"command not found"), ("./text", b"not executable"), ("/", b"not executable"),
+    ("no-such-command", b"command not found"),
+    ("./text", b"not executable"),
+    ("/", b"not executable"),
 ])
 def test_a_program_that_cannot_run_ends_the_run_at_once(spawn, name, tmp_path, program, complaint):
     (tmp_path / "text").touch()
@@ -83,7 +85,7 @@ def test_a_script_needs_no_first_line_even_with_many_arguments(run, tmp_path):
 
 @pytest.mark.parametrize("jobs", [1, 40], ids=["small", "large"])
 def test_a_program_inherits_just_what_it_would_from_a_shell(run, jobs):
-    job = "readlink /proc/self/fd/0; ls /proc/self/fd; exec grep -E 'Sig(Blk|Ign)' /proc/self/status"
+    job = "readlink /proc/self/fd/0; ls /proc/self/fd; exec grep ^Sig[BI] /proc/self/status"
     ours = run("bash", "-c", 'exec "$@" 7</dev/null 99</dev/null', "sh", "shmq-run", "-j", jobs,
                *script(job), input=seq(50))
     theirs = run("bash", "-c", 'exec sh -c "$0" </dev/null 7</dev/null 99</dev/null', job)
@@ -174,13 +176,16 @@ def test_a_killed_batch_is_tried_again_whole(run):
 # ---- Failures ----
 
 @pytest.mark.parametrize("options, tries", [
-    ([], 1), (["--max-deliveries", 2], 2), (["--on-error", "retry"], 5), (["--on-error", "abort"], 1),
+    ([], 1),
+    (["--max-deliveries", 2], 2),
+    (["--on-error", "retry"], 5),
+    (["--on-error", "abort"], 1),
     (["--on-error", "continue", "--max-deliveries", 3], 1),
 ])
 @pytest.mark.parametrize("order", [[], ["-k"]])
-def test_an_error_is_retried_only_if_asked_and_keeps_its_output(run, tmp_path, options, order, tries):
+def test_an_error_keeps_its_output_and_is_retried_if_asked(run, tmp_path, options, order, tries):
     job = "echo $SHMQ_ATTEMPT | tee -a tries; exit 127"
-    done = run("shmq-run", *options, *order, "--failed", "failed", *script(job), input="a\n", code=1)
+    done = run("shmq-run", *options, *order, "--failed", "failed", *script(job), input="a", code=1)
     assert (done.stdout, read(tmp_path / "tries")) == (lines([tries]), seq(tries))
     assert read(tmp_path / "failed") == b"a\n" and b"exit status 127" in done.stderr
 
@@ -193,7 +198,7 @@ def test_a_killed_job_is_tried_again_without_its_output(run, death):
 
 
 def test_a_job_that_is_always_killed_leaves_no_output(run):
-    done = run("shmq-run", "--max-deliveries", 2, *script("echo half; kill -9 $$"), input="a", code=1)
+    done = run("shmq-run", "--max-deliveries", 2, *script("echo x; kill -9 $$"), input="a", code=1)
     assert done.stdout == b"" and b"after 2 attempts" in done.stderr
 
 

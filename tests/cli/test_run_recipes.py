@@ -8,8 +8,8 @@ import pytest
 from pipelines import kill_at_random, lines, read
 
 NAMES = ["plain.txt", "two words.txt", "it's.log", 'say "hi".txt', "$(touch x).txt", "a;b&c.tar.gz",
-         "back\\slash.txt", "*.txt", "{}.txt", "naïve.log", "sub dir/deep.er/file.txt", "sub dir/README",
-         " lead and trail .txt", "empty.txt", "binary.bin", "no newline.txt"]
+         "back\\slash.txt", "*.txt", "{}.txt", "naïve.log", "sub dir/deep.er/file.txt",
+         "sub dir/README", " lead and trail .txt", "empty.txt", "binary.bin", "no newline.txt"]
 NAMES += [f"more/{n}.dat" for n in range(24)]
 
 XARGS = "xargs -d '\\n'"
@@ -88,8 +88,8 @@ def test_the_bytes_are_theirs_also_while_jobs_are_killed(run, spawn, files, tmp_
         assert not (files / "x").exists()
 
     check(start())
-    said = read(tmp_path / "err").splitlines()
-    assert [line for line in said if not line.startswith(b"shmq-run")] == expected.stderr.splitlines()
+    said = read(tmp_path / "err").splitlines(keepends=True)
+    assert b"".join(line for line in said if not line.startswith(b"shmq-run")) == expected.stderr
 
     # Jobs can be too quick for a run to meet any kill.
     for _ in range(100):

@@ -119,6 +119,11 @@ void add_command(shmq_stage_kind kind, const char *command)
     assert_ok(shmq_pipeline_add_stage(pipeline(), &stage));
 }
 
+int add_stage(const shmq_stage *stage)
+{
+    return shmq_pipeline_add_stage(pipeline(), stage);
+}
+
 static int count_channel(void *found, const char *name)
 {
     size_t length = strlen(scene->options.name);

@@ -48,6 +48,7 @@ shmq_pipeline_options *set_scene(int count);
 void add_producer(shmq_job_fn callback);
 int add_callback(shmq_job_fn callback, uint32_t workers);
 void add_command(shmq_stage_kind kind, const char *command);
+int add_stage(const shmq_stage *stage);
 
 /* However it ends, no message, channel, child or descriptor may be left. */
 int run(void);

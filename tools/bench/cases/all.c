@@ -9,7 +9,8 @@ extern const struct bench_case stream_small_case, stream_batch_case, stream_roun
     stream_page_case, stream_frames_case, stream_fan_out_case;
 extern const struct bench_case lines_case;
 extern const struct bench_case python_small_case, python_large_case;
-extern const struct bench_case each_case, filter_case, run_memory_case;
+extern const struct bench_case program_case, program_1024_case, each_case, filter_case,
+    run_memory_case, program_memory_case;
 extern const struct bench_case select_case, select_asleep_case, publish_case;
 extern const struct bench_case herd_case, capacity_case, participants_case, mixed_case, idle_case,
     idle_participants_case;
@@ -39,9 +40,12 @@ const struct bench_case *const all_cases[] = {
     &lines_case,
     &python_small_case,
     &python_large_case,
+    &program_case,
+    &program_1024_case,
     &each_case,
     &filter_case,
     &run_memory_case,
+    &program_memory_case,
     &select_case,
     &select_asleep_case,
     &publish_case,

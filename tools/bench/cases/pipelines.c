@@ -15,11 +15,12 @@
 #define CHUNK_LINES 500
 #define JOB         "echo \"$1\""
 
-/* At the default duration: 500 jobs, 3 M lines, and 10 M beside 1 M records. */
-#define NS_PER_JOB    300000
-#define NS_PER_LINE   50
-#define NS_PER_RECORD 15
-#define RECORDS_MAX   10000000
+/* At the default duration: 500 jobs, 3 M lines, 10 M records, and 500 k arguments. */
+#define NS_PER_JOB      300000
+#define NS_PER_LINE     50
+#define NS_PER_RECORD   15
+#define NS_PER_ARGUMENT 300
+#define RECORDS_MAX     10000000
 
 /* A share of the duration, in whole chunks. */
 static size_t scaled_count(int64_t ns_each)
@@ -80,6 +81,23 @@ static double copy_rate(const char *const argv[], size_t count)
     ((const char *[]){beside_program("shmq"), "run", "--name", trial.name, "-j", "2", __VA_ARGS__, \
                       NULL})
 
+/* With many slots there are more jobs, so that they can all be used. */
+static size_t program_count(const char *jobs)
+{
+    return (trial.duration_ns / NS_PER_JOB + 1) * (strcmp(jobs, "2") == 0 ? 1 : 4);
+}
+
+static double shmq_program(const void *jobs)
+{
+    return copy_rate(SHMQ_RUN("-j", jobs, "--", "echo"), program_count(jobs));
+}
+
+static double xargs_program(const void *jobs)
+{
+    return copy_rate((const char *[]){"xargs", "-P", jobs, "-n", "1", "echo", NULL},
+                     program_count(jobs));
+}
+
 static double shmq_each(const void *unused)
 {
     (void)unused;
@@ -121,19 +139,47 @@ static double peak_resident_kib(pid_t pid)
     trial_fail("cannot read the supervisor's peak memory");
 }
 
-/* Read while its input is still open. The argument divides the number of records. */
-static double supervisor_kib(const void *divisor)
+/* Read while its input is still open. */
+static double supervisor_kib(const char *const argv[], size_t count)
 {
     int input[2];
     require(pipe2(input, O_CLOEXEC) == 0, "make a pipe");
-    pid_t supervisor = command_start(SHMQ_RUN("--filter", "cat"), input[0], -1);
+    pid_t supervisor = command_start(argv, input[0], -1);
     close(input[0]);
-    write_lines(input[1], scaled_count(NS_PER_RECORD) / *(const size_t *)divisor);
+    write_lines(input[1], count);
     double kib = peak_resident_kib(supervisor);
     close(input[1]);
     process_finish(supervisor);
     return kib;
 }
+
+static double filter_kib(const void *divisor)
+{
+    return supervisor_kib(SHMQ_RUN("--filter", "cat"),
+                          scaled_count(NS_PER_RECORD) / *(const size_t *)divisor);
+}
+
+static double program_kib(const void *divisor)
+{
+    return supervisor_kib(SHMQ_RUN("--keep-order", "-n", "250", "--", "echo"),
+                          scaled_count(NS_PER_ARGUMENT) / *(const size_t *)divisor);
+}
+
+const struct bench_case program_case = {
+    .name = "program",
+    .title = "shmq-run -j 2 -- echo, a program for each line",
+    .unit = "jobs/s",
+    .targets = {{AT_LEAST, 1.2, .against = {"xargs"}}},
+    .contenders = {{"shmq", shmq_program, "2"}, {"xargs", xargs_program, "2"}},
+};
+
+const struct bench_case program_1024_case = {
+    .name = "program-1024",
+    .title = "shmq-run -j 1024 -- echo",
+    .unit = "jobs/s",
+    .targets = {{AT_LEAST, 0.9, .against = {"xargs"}}},
+    .contenders = {{"shmq", shmq_program, "1024"}, {"xargs", xargs_program, "1024"}},
+};
 
 const struct bench_case each_case = {
     .name = "each",
@@ -156,6 +202,15 @@ const struct bench_case run_memory_case = {
     .title = "the supervisor's peak memory, with ten times the records",
     .unit = "KiB",
     .targets = {{AT_MOST, 1.1, .against = {"tenth"}}},
-    .contenders = {{"all", supervisor_kib, &(const size_t){1}},
-                   {"tenth", supervisor_kib, &(const size_t){10}}},
+    .contenders = {{"all", filter_kib, &(const size_t){1}},
+                   {"tenth", filter_kib, &(const size_t){10}}},
+};
+
+const struct bench_case program_memory_case = {
+    .name = "program-memory",
+    .title = "the supervisor's peak memory, with ten times the program's jobs",
+    .unit = "KiB",
+    .targets = {{AT_MOST, 1.1, .against = {"tenth"}}},
+    .contenders = {{"all", program_kib, &(const size_t){1}},
+                   {"tenth", program_kib, &(const size_t){10}}},
 };
