@@ -1,5 +1,4 @@
 target_sources(shmq_objects PRIVATE
-  leftovers.c
   loop.c
   pipeline.c
   wiring.c

@@ -6,16 +6,16 @@
 #include "supervisor/flow/intake.h"
 #include "supervisor/flow/sender.h"
 #include "supervisor/flow/stderr_writer.h"
-#include "supervisor/leftovers.h"
 #include "supervisor/stages/child.h"
 #include "supervisor/stages/filter.h"
 #include "supervisor/stages/job.h"
 #include "supervisor/stages/relay.h"
 #include "supervisor/stages/worker.h"
 
+#include <bsd/stdlib.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define MIB ((uint64_t)1 << 20)
 
@@ -156,10 +156,11 @@ static int create_channel(struct run *run, struct wire *wire)
     config.spare_slots = wire->to->plan.kind == SHMQ_STAGE_FILTER
                              ? MIN(MAX(workers, 2) * FILTER_LEASES, 8 * FILTER_LEASES)
                              : BATCH + 2 * run->child_count;
-    int rc = shmq_create(wire->name, &config);
+    /* Nobody will look for a name that was made up, so a later run may remove what a kill leaves.
+     */
+    int rc = options->name ? shmq_create(wire->name, &config)
+                           : shmq_create_temporary(wire->name, &config, &wire->claim);
     wire->phase = rc == SHMQ_OK ? WIRE_OPEN : WIRE_ABSENT;
-    if (rc == SHMQ_OK && stage_is_direct(wire->from) && stage_is_direct(wire->to))
-        rc = leftovers_claim(wire);
     return rc;
 }
 
@@ -215,9 +216,9 @@ int wiring_open(struct run *run, const struct plans *plans)
     if (!run->stages || !run->wires || !run->children)
         return error_from_errno("cannot start the pipeline");
 
-    char unique[UNIQUE_NAME_BYTES];
-    leftovers_make_name(unique);
-    leftovers_remove();
+    char unique[32];
+    snprintf(unique, sizeof unique, "run-%d-%06x", getpid(), arc4random_uniform(1 << 24));
+    shmq_remove_orphans(0, NULL, NULL);
     run->retained_limit = RETAINED_BYTES;
     lay_out(run, plans, run->options.name ?: unique);
     return open_channels(run);
@@ -258,7 +259,6 @@ static void remove_channel(struct run *run, const struct wire *wire)
     shmq_drain_options everything = SHMQ_DRAIN_OPTIONS_INIT;
     shmq_drain_report drained = SHMQ_DRAIN_REPORT_INIT;
     shmq_status *status;
-    shmq_writer_abandon(wire->claim);
     everything.flags = SHMQ_DRAIN_ALL;
     if (run_is_aborting(run) && shmq_drain(wire->name, &everything, &drained) == SHMQ_OK)
         run->report.discarded += drained.freed;
@@ -269,6 +269,7 @@ static void remove_channel(struct run *run, const struct wire *wire)
         shmq_status_free(status);
     }
     shmq_remove(wire->name, SHMQ_REMOVE_FORCE);
+    shmq_claim_close(wire->claim);
 }
 
 void wiring_close(struct run *run)

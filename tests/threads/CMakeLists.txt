@@ -4,7 +4,7 @@ if(SHMQ_SANITIZE OR CMAKE_CROSSCOMPILING)
 endif()
 
 get_target_property(library_sources shmq_objects SOURCES)
-list(FILTER library_sources EXCLUDE REGEX "/supervisor/")
+list(FILTER library_sources EXCLUDE REGEX "/src/supervisor/")
 get_target_property(support_sources test_support SOURCES)
 list(TRANSFORM support_sources PREPEND ${PROJECT_SOURCE_DIR}/tests/)
 

@@ -16,7 +16,7 @@ struct wire {
     bool is_own;       /* the run creates, completes and removes it */
     bool is_congested; /* the supervisor's latest send found no room */
     struct stage *from, *to;
-    shmq_writer *claim; /* see leftovers.c */
+    shmq_claim *claim; /* on a temporary one */
 };
 
 /* Declare the end of an own channel, with the run's failure if there is one. */
