@@ -6,7 +6,7 @@
  */
 #include "channel/format/settings.h"
 #include "channel/wait/handle.h"
-#include "fuzz/fuzz.h"
+#include "fuzz/damage.h"
 #include "support/simulation.h"
 
 #include <string.h>
@@ -78,11 +78,6 @@ static void read_all_of(void *unused, const shmq_msg *msg)
 
 /* ---- Damage ---- */
 
-struct area {
-    void *start;
-    size_t size;
-};
-
 static struct area pick_area(void)
 {
     struct shared *shared = view.shared;
@@ -116,41 +111,10 @@ static struct area pick_area(void)
 
 static void do_damage(void)
 {
-    struct area area = pick_area();
-    size_t offset = pick((unsigned)MIN(area.size, 256));
-    unsigned char *at = (unsigned char *)area.start + offset;
-    unsigned char *word = (unsigned char *)area.start + offset / 4 * 4;
-    uint8_t value = next_byte(&input);
-    uint32_t plausible[] = {0,
-                            UINT32_MAX,
-                            view.slot_count,
-                            view.granules,
-                            (uint32_t)gettid(),
-                            1,
-                            0x40000000 /* its owner died */,
-                            0x7ffffffe /* not recoverable */};
     damaged = true;
-    switch (pick(6)) {
-    case 0:
-        *at ^= 1 << value % 8;
-        break;
-    case 1:
-        *at = value;
-        break;
-    case 2:
-        *at += value % 8 - 4;
-        break;
-    case 3:
-        memcpy(word, &plausible[value % 8], sizeof *plausible);
-        break;
-    case 4:
-        memset(at, value, area.size - offset);
-        break;
-    default: /* as a writer that knows the format might */
-        *at = value;
+    if (damage_area(&input, pick_area(), view.slot_count, view.granules))
         view.shared->settings.checksum =
             settings_checksum(&view.shared->settings, view.config.format);
-    }
 }
 
 /* ---- Calls ---- */

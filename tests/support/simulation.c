@@ -95,20 +95,20 @@ void *__wrap_mmap64(void *hint, size_t size, int protection, int flags, int fd, 
 }
 
 /* Its presence goes, and closing it then touches nothing shared, as in a forked child. */
-static void orphan(struct handle *h)
+void simulate_death(struct segment *segment)
 {
-    presence_end(&h->ch.segment);
-    h->ch.segment.fork_epoch--;
+    presence_end(segment);
+    segment->fork_epoch--;
 }
 
 void simulate_writer_crash(shmq_writer *w)
 {
-    orphan((struct handle *)w);
+    simulate_death(&((struct handle *)w)->ch.segment);
     shmq_writer_close(w);
 }
 
 void simulate_reader_crash(shmq_reader *r)
 {
-    orphan((struct handle *)r);
+    simulate_death(&((struct handle *)r)->ch.segment);
     shmq_reader_close(r);
 }

@@ -8,7 +8,9 @@
 #ifndef SHMQ_TESTS_SIMULATION_H
 #define SHMQ_TESTS_SIMULATION_H
 
-#include "channel/format/channel.h"
+#include "os/segment.h"
+
+#include <shmq/shmq.h>
 
 void simulate_passing(int64_t duration_ns);
 
@@ -21,5 +23,8 @@ void simulate_reboot(void);
 /* Drop a handle as its process's death would, between two calls. */
 void simulate_writer_crash(shmq_writer *w);
 void simulate_reader_crash(shmq_reader *r);
+
+/* The same for any kind of handle, given its mapping. The caller then closes the handle. */
+void simulate_death(struct segment *segment);
 
 #endif
