@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <ftw.h>
 #include <glob.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -184,10 +185,10 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
-static void remove_named(const char *prefix)
+static void remove_named(const char *folder)
 {
-    char pattern[128];
-    snprintf(pattern, sizeof pattern, "%s%s*", prefix, trial.name);
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/*%s*", folder, trial.name);
     glob_t found;
     if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
         return;
@@ -236,7 +237,8 @@ struct outcome trial_run(const struct contender *contender, const char *library_
         interruption = await_outcome(pid, &signals);
         end_group(pid);
     }
-    remove_named("/dev/shm/*");
+    remove_named(shmq_directory());
+    remove_named("/dev/shm"); /* the peers' */
     remove_named(FOLDER_PARENT);
     if (interruption != 0)
         exit(128 + interruption);
