@@ -1,10 +1,12 @@
 shmq_add_pytests()
 
-# Run only by generate.sh. It is built with the rest so that it keeps building.
-add_executable(format_generate generate.c)
-target_link_libraries(format_generate PRIVATE shmq::shmq)
-set_target_properties(format_generate PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/tests)
+# Run only by generate.sh. They are built with the rest so that they keep building.
+foreach(name generate generate_streams)
+  add_executable(format_${name} ${name}.c)
+  target_link_libraries(format_${name} PRIVATE shmq::shmq)
+  set_target_properties(format_${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/tests)
+endforeach()
 
 add_executable(format_participant participant.c)
 target_link_libraries(format_participant PRIVATE shmq::shmq)

@@ -1,41 +1,13 @@
 /* Fills an empty /dev/shm with the objects that generate.sh keeps as fixtures. */
-#include <err.h>
+#include "generating.h"
+
 #include <shmq/limit.h>
 #include <shmq/shmq.h>
 #include <shmq/topic.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #define YEAR_NS SHMQ_MS(365LL * 24 * 3600 * 1000)
-
-static void check(int rc)
-{
-    if (rc != SHMQ_OK)
-        errx(1, "%s", shmq_last_error());
-}
-
-static void die(int signal)
-{
-    raise(SIGKILL);
-    _exit(signal);
-}
-
-/* Run act in a child, which is then killed with all that it holds. */
-static void crash_after(void (*act)(void))
-{
-    int status = 0;
-    pid_t child = fork();
-
-    if (child == 0) {
-        act();
-        die(0);
-    }
-    if (child < 0 || waitpid(child, &status, 0) < 0 || status != SIGKILL)
-        errx(1, "a child did not end as it should");
-}
 
 static shmq_config small_config(void)
 {
@@ -67,13 +39,12 @@ static shmq_reader *reader_of(const char *name)
     return r;
 }
 
-/* Byte i of message n is n + i, and its tag is 1000 + n. */
+/* The tag of message n is 1000 + n. */
 static void send_numbered(shmq_writer *w, int n, size_t size)
 {
     unsigned char data[1000];
 
-    for (size_t i = 0; i < size; i++)
-        data[i] = (unsigned char)(n + i);
+    fill_numbered(data, size, n);
     check(shmq_send_tagged(w, data, size, 1000 + n, SHMQ_NOWAIT));
 }
 
