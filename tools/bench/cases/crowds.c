@@ -2,6 +2,7 @@
 #include "case.h"
 #include "cases/limits.h"
 
+#include <bsd/stdlib.h>
 #include <fcntl.h>
 #include <shmq/limit.h>
 #include <shmq/topic.h>
@@ -10,6 +11,8 @@
 #include <sys/mman.h>
 
 #include <unistd.h>
+
+#define KILL_SPREAD_NS (100 * MILLISECOND_NS)
 
 enum {
     HANDLES_MAX = 4096,
@@ -220,6 +223,10 @@ static double rate_beside_idle(const void *argument)
     void *busy = kind->open_busy();
     double rate = steps_a_second(kind->step, busy);
 
+    /* So that the kill falls anywhere between two looks for the dead. */
+    for (int64_t until_ns = clock_now_ns() + arc4random_uniform(scaled(KILL_SPREAD_NS));
+         clock_now_ns() < until_ns;)
+        kind->step(busy);
     if (kind->has_it_back(busy))
         trial_fail("a live process lost what it held");
     int64_t start_ns = clock_now_ns();
