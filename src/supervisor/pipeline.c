@@ -1,4 +1,5 @@
 /* The public face of pipelines: checking a plan, and setting up and taking down a run of it. */
+#include "os/descriptor.h"
 #include "os/error.h"
 #include "os/options.h"
 #include "supervisor/flow/feeder.h"
@@ -288,7 +289,9 @@ int shmq_pipeline_run(shmq_pipeline *pipeline, shmq_pipeline_report *report)
     int rc = options_check(report);
     if (rc != SHMQ_OK)
         return rc;
+    stdio_plug();
     rc = pipeline ? run_pipeline(pipeline, &known) : refuse("the pipeline is NULL");
+    stdio_unplug();
     options_export(report, &known, sizeof known);
     return rc;
 }

@@ -1,9 +1,11 @@
 /* A process killed or stopped at every point of creating a channel, and of removing one. */
 #include "crash/channel/scenario.h"
+#include "field/kinds.h"
 
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
 enum {
     VICTIMS_CAPACITY = 3,
@@ -175,6 +177,52 @@ static void forced_removal_trial(const void *unused)
     }
 }
 
+static const struct kind *kind;
+
+static void remove_any_kind(const void *unused)
+{
+    victim_arm();
+    STEPPED(*victims_rc = kind->remove(name, 0));
+}
+
+/* Another frees the name, unless the victim is too far along, and gives it to a newer object. */
+static void replacement_trial(const void *by_unlinking)
+{
+    char path[SHMQ_NAME_MAX];
+    snprintf(path, sizeof path, "/dev/shm/%s%s", kind->prefix, name);
+    unlink(path);
+    assert_ok(kind->create(name));
+    victim_start(remove_any_kind, NULL);
+    victim_strike(way.signal);
+
+    int rc = by_unlinking ? shmq_unlink(name) : kind->remove(name, SHMQ_REMOVE_FORCE);
+    if (rc == SHMQ_EBUSY && way.signal == SIGSTOP) {
+        victim_resume();
+        assert_ok(*victims_rc);
+        return;
+    }
+    assert_rc(rc == SHMQ_ENOENT ? rc : SHMQ_OK, rc);
+    assert_ok(kind->create(name));
+    void *user = open_of_kind(kind, name);
+    if (way.signal == SIGSTOP)
+        victim_resume();
+    assert_int_equal(access(path, F_OK), 0);
+    kind->use(user);
+}
+
+static void remove_while_the_name_is_reused(void **state)
+{
+    name = unique_name();
+    victims_rc = shared_memory(sizeof *victims_rc);
+    for (int stops = 0; stops <= 1; stops++) {
+        way = (struct way){stops ? SIGSTOP : SIGKILL, 0};
+        FOR_EACH_KIND (kind)
+            sweep(__func__, kind->prefix, replacement_trial, NULL);
+        kind = kinds;
+        sweep(__func__, "a rival unlinks", replacement_trial, "unlinks");
+    }
+}
+
 static void create_channel(void **state)
 {
     sweep_on_new_name(__func__, "a rival creates", creation_trial);
@@ -206,7 +254,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(create_channel),           TEST(remove_unused), TEST(remove_by_force),
-        TEST(create_temporary_channel), TEST(remove_orphan),
+        TEST(create_temporary_channel), TEST(remove_orphan), TEST(remove_while_the_name_is_reused),
     };
     return RUN_SWEEPS(tests);
 }

@@ -1,7 +1,12 @@
+add_library(field_kinds STATIC kinds.c)
+target_link_libraries(field_kinds PUBLIC patterns_support)
+
+shmq_add_test(clocks LIBRARIES field_kinds)
 shmq_add_test(containers SOURCES traffic.c LIBRARIES patterns_support)
+shmq_add_test(descriptors LIBRARIES field_kinds)
 shmq_add_test(identity LIBRARIES patterns_support)
 shmq_add_test(interruptions)
 shmq_add_test(names SOURCES traffic.c)
 shmq_add_test(orphans)
 shmq_add_test(processes)
-shmq_add_test(space)
+shmq_add_test(space LIBRARIES field_kinds)

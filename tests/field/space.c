@@ -1,14 +1,24 @@
-/* Creation and room: killed and racing creators, a full /dev/shm, and offsets past 4 GiB. */
+/* Creation and room: killed and racing creators, a full /dev/shm, no O_TMPFILE, and offsets past 4
+ * GiB. */
+#include "field/kinds.h"
 #include "support/peers.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define MIB ((uint64_t)1 << 20)
@@ -147,6 +157,90 @@ static void they_do_so_even_when_there_is_room_for_only_one(void **state)
     in_private_shm("size=64m", race_with_room_for_one);
 }
 
+/* As gVisor does. The filter looks at the low half of the flags, which comes first. */
+static void refuse_nameless_files(void)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_TMPFILE & ~O_DIRECTORY, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EOPNOTSUPP),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    assert_int_equal(
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(steps), steps}),
+        0);
+    assert_true(open("/dev/shm", O_TMPFILE | O_RDWR, 0600) < 0 && errno == EOPNOTSUPP);
+}
+
+static size_t count_hidden_files(void)
+{
+    glob_t found = {0};
+    glob("/dev/shm/.[!.]*", 0, NULL, &found);
+    size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+static void create_each_kind_by_name(void)
+{
+    const struct kind *kind;
+    uint64_t empty = free_bytes();
+    refuse_nameless_files();
+    FOR_EACH_KIND (kind) {
+        void *handle = open_of_kind(kind, new_of_kind(kind));
+        kind->use(handle);
+        kind->close(handle);
+    }
+    assert_rc(SHMQ_ENOSPC, shmq_create("huge", CONFIG(.memory = empty)));
+    race_with_room_for_one();
+    assert_int_equal(count_hidden_files(), 0);
+}
+
+static void without_nameless_files_every_kind_is_created_even_in_a_race(void **state)
+{
+    in_private_shm("size=64m", create_each_kind_by_name);
+}
+
+/* Returns whether it was stopped with over half of /dev/shm taken, and no name to show for it. */
+static bool stop_a_creator_halfway(pid_t *creator)
+{
+    *creator = child_start_holding(create_large, "large");
+    child_continue(*creator);
+    while (free_bytes() > 30 * MIB)
+        continue;
+    kill(*creator, SIGSTOP);
+    waitpid(*creator, NULL, WUNTRACED);
+    if (shmq_unlink("large") == SHMQ_ENOENT)
+        return true;
+    child_kill(*creator);
+    assert_ok(shmq_create("tidier", CONFIG(.memory = MIB)));
+    assert_ok(shmq_unlink("tidier"));
+    return false;
+}
+
+static void clear_up_after_creators(void)
+{
+    pid_t creator;
+    refuse_nameless_files();
+    for (uint64_t memory = MIB; memory <= 48 * MIB; memory += 47 * MIB) {
+        WAIT_UNTIL(stop_a_creator_halfway(&creator));
+        assert_ok(shmq_create("small", CONFIG(.memory = MIB)));
+        assert_int_equal(count_hidden_files(), 1);
+        child_kill(creator);
+        assert_ok(shmq_create("next", CONFIG(.memory = memory)));
+        assert_int_equal(count_hidden_files(), 0);
+        assert_ok(shmq_unlink("small"));
+        assert_ok(shmq_unlink("next"));
+    }
+}
+
+static void the_next_creator_removes_a_dead_ones_file_and_not_a_live_ones(void **state)
+{
+    in_private_shm("size=64m", clear_up_after_creators);
+}
+
 static void fill_shm(void)
 {
     int fd = open("/dev/shm/ballast", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -276,6 +370,8 @@ int main(void)
         TEST(a_creator_killed_halfway_leaves_no_name_and_no_memory),
         TEST(many_racing_creators_all_get_the_winners_channel),
         TEST(they_do_so_even_when_there_is_room_for_only_one),
+        TEST(without_nameless_files_every_kind_is_created_even_in_a_race),
+        TEST(the_next_creator_removes_a_dead_ones_file_and_not_a_live_ones),
         TEST(a_channel_needs_no_more_room_once_it_exists),
         TEST(every_size_fits_or_is_refused_up_to_the_last_page),
         TEST(running_out_of_inodes_is_refused_too),

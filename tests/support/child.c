@@ -4,6 +4,7 @@
 #include "support/fixture.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -125,6 +126,23 @@ pid_t child_start_holding(child_body *body, const void *argument)
 void child_hold(void)
 {
     raise(SIGSTOP);
+}
+
+static child_body *last_body;
+
+static void *outlive_main_thread(void *argument)
+{
+    WAIT_UNTIL(access("/proc/self/exe", F_OK) != 0);
+    last_body(argument);
+    _exit(0);
+}
+
+void child_exit_main_thread(child_body *body, const void *argument)
+{
+    pthread_t thread;
+    last_body = body;
+    assert_int_equal(pthread_create(&thread, NULL, outlive_main_thread, (void *)argument), 0);
+    pthread_exit(NULL);
 }
 
 pid_t child_crash(child_body *body, const void *argument)

@@ -32,6 +32,9 @@ pid_t child_start_holding(child_body *body, const void *argument);
 /* In a child: stop here, alive and keeping all that it holds, until child_continue(). */
 void child_hold(void);
 
+/* In a child: end the main thread, and then run body(argument) in another. */
+_Noreturn void child_exit_main_thread(child_body *body, const void *argument);
+
 /* Start a child, and SIGKILL it once it calls child_hold(). Returns the pid that it had. */
 pid_t child_crash(child_body *body, const void *argument);
 

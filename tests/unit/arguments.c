@@ -200,6 +200,16 @@ static void each_thread_has_its_own_last_error(void **state)
     assert_contains(shmq_last_error(), mine);
 }
 
+static void milliseconds_keep_their_fraction_and_their_range(void **state)
+{
+    static const int64_t constant = SHMQ_MS(0.5);
+    assert_int_equal(constant, 500000);
+    assert_int_equal(SHMQ_MS(1 + 2), 3000000);
+    assert_int_equal(SHMQ_MS(INT32_MAX), 2147483647000000);
+    assert_int_equal(SHMQ_MS(UINT32_MAX), 4294967295000000);
+    assert_true(SHMQ_MS(-1) < 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -213,6 +223,7 @@ int main(void)
         TEST(a_message_or_buffer_that_was_never_handed_out_settles_nothing),
         TEST(unknown_and_contradictory_flags_are_refused),
         TEST(every_code_has_a_name_of_its_own),
+        TEST(milliseconds_keep_their_fraction_and_their_range),
         TEST(each_thread_has_its_own_last_error),
     };
     return RUN_TESTS(tests);

@@ -1,6 +1,7 @@
 /* Writing to the descriptor that a caller gave for the results, without ever blocking. */
 #include "supervisor/system/output.h"
 
+#include "os/descriptor.h"
 #include "os/minmax.h"
 #include "supervisor/system/fd.h"
 
@@ -30,7 +31,7 @@ void output_open(struct output *output, int given_fd)
 
     char path[32];
     unsigned pty_number;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", output->fd);
+    snprintf(path, sizeof path, DESCRIPTOR_LINK, output->fd);
     bool is_pty_master = ioctl(output->fd, TIOCGPTN, &pty_number) == 0; /* it would be a new pty */
     int fd = is_pty_master ? -1 : open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     output->is_own = fd >= 0;
