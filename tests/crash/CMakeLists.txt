@@ -1,5 +1,9 @@
-shmq_add_test(storm TIMEOUT 900 SOURCES chaos.c ledger.c)
+add_library(storm_crew STATIC chaos.c storm/crew.c storm/history.c storm/ledger.c storm/writer.c)
+target_link_libraries(storm_crew PUBLIC test_support)
+shmq_add_test(storm TIMEOUT 900 LIBRARIES storm_crew)
 shmq_add_storm_lengths(storm 1000 50000)
+shmq_add_test(mixed_storm TIMEOUT 900 LIBRARIES storm_crew)
+shmq_add_storm_lengths(mixed_storm 100 10000)
 shmq_add_test(stream_storm TIMEOUT 900 SOURCES chaos.c stream_ledger.c)
 shmq_add_storm_lengths(stream_storm 150 10000)
 

@@ -4,10 +4,10 @@
 #include "support/fixture.h"
 
 #include <bsd/stdlib.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/time.h>
-#include <unistd.h>
 
 static unsigned short dice[3];
 static struct freezer *own_freezer;
@@ -40,9 +40,11 @@ size_t size_for_ticket(uint64_t ticket, size_t max_size)
 
 static void freeze(int signal_number)
 {
-    own_freezer->frozen = true;
-    for (;;)
-        pause();
+    int saved = errno;
+    (void)signal_number;
+    for (own_freezer->frozen = true; own_freezer->frozen;)
+        sleep_ns(SHMQ_MS(1));
+    errno = saved;
 }
 
 void freeze_soon_if_asked(struct freezer *freezer)
@@ -52,5 +54,6 @@ void freeze_soon_if_asked(struct freezer *freezer)
     freezer->asked = false;
     own_freezer = freezer;
     signal(SIGALRM, freeze);
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 8 + roll(30)}, NULL);
+    setitimer(ITIMER_REAL,
+              &(struct itimerval){.it_value.tv_usec = 8 + roll(30 + freezer->extra_us)}, NULL);
 }

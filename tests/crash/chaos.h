@@ -21,7 +21,8 @@ size_t size_for_ticket(uint64_t ticket, size_t max_size);
 /* In memory that a worker shares with the killer. */
 struct freezer {
     _Atomic bool asked;
-    _Atomic bool frozen;
+    _Atomic bool frozen; /* clearing it lets the worker go on */
+    unsigned extra_us;   /* for a worker whose steps are long */
 };
 
 /*
