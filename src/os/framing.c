@@ -62,6 +62,23 @@ enum record_result framing_next(struct record_buffer *buffer, enum record_format
     return RECORD_OK;
 }
 
+size_t framing_shorten(struct record_buffer *buffer, enum record_format format)
+{
+    size_t size = framing_unfinished(buffer, format);
+    if (size == 0)
+        return 0;
+    size_t lost = size - 1;
+    if (format == FORMAT_LEN32) {
+        uint32_t length;
+        memcpy(&length, buffer->bytes.data + buffer->start, sizeof length);
+        length = htole32(le32toh(length) - lost);
+        memcpy(buffer->bytes.data + buffer->start, &length, sizeof length);
+    }
+    buffer->bytes.size -= lost;
+    buffer->searched = 0;
+    return lost;
+}
+
 ssize_t framing_fill(struct record_buffer *buffer, int fd, size_t limit)
 {
     struct bytes *bytes = &buffer->bytes;

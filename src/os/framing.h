@@ -84,6 +84,17 @@ enum record_result {
 enum record_result framing_next(struct record_buffer *buffer, enum record_format format,
                                 size_t limit, struct span *record);
 
+/* After RECORD_MORE: how much of the next record's payload is buffered. */
+static inline size_t framing_unfinished(const struct record_buffer *buffer,
+                                        enum record_format format)
+{
+    size_t size = buffer->bytes.size - buffer->start;
+    return size > record_prefix(format) ? size - record_prefix(format) : 0;
+}
+
+/* After RECORD_MORE: forget all of that but a byte, and return how many bytes the record lost. */
+size_t framing_shorten(struct record_buffer *buffer, enum record_format format);
+
 /*
  * Drop what was taken, and read once. The buffer never grows far past the limit on a record.
  * Returns what read() does.

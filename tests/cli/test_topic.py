@@ -1,6 +1,8 @@
 """shmq-topic, and topics as shmq-stat and shmq-rm see them."""
 import json
+import os
 import signal
+import struct
 
 import pytest
 
@@ -75,6 +77,51 @@ def test_a_file_is_one_event(run, name, subscribe, tmp_path):
     (tmp_path / "event").write_bytes(b"a\nb")
     run("shmq-topic", "publish", name, "--file", tmp_path / "event", "--complete")
     assert run("shmq-recv", channel, "-0").stdout == b"a\nb\0"
+
+
+def test_an_empty_file_is_an_event_too(run, name, subscribe):
+    channel = subscribe()
+    run("shmq-topic", "publish", name, "--file", "-", "--complete")
+    assert run("shmq-recv", channel, "-0").stdout == b"\0"
+
+
+@pytest.mark.parametrize("options, start", [
+    ((), b""), (("--file", "-"), b""), (("--format", "len32"), struct.pack("<I", 1 << 29))])
+def test_an_unfinished_record_is_refused_at_the_least_blocking_size(
+        spawn, name, subscribe, options, start):
+    subscribe("--max-size", "100", "--slow", "drop")
+    subscribe("--max-size", "1M")
+    strictest = subscribe("--max-size", "8k")
+    publisher = spawn("shmq-topic", "publish", name, *options, bufsize=0)
+    publisher.stdin.write(start + b"x" * 8193)
+    assert publisher.wait(60) == 1
+    said = publisher.stderr.read().decode()
+    assert f'over 8192 bytes, the max-size of subscription "{strictest}"' in said
+
+
+@pytest.mark.parametrize("framing", ["line", "len32"])
+def test_a_record_that_nobody_can_take_is_dropped_and_the_rest_go_on(run, name, subscribe, framing):
+    def framed(*records):
+        return b"".join(r + b"\n" if framing == "line" else struct.pack("<I", len(r)) + r
+                        for r in records)
+
+    small, large = (subscribe("--max-size", size, "--slow", "drop") for size in ["100", "300k"])
+    fits, too_big = b"f" * (300 << 10), b"t" * (3 << 20)
+    said = run("shmq-topic", "publish", name, "--format", framing, "--complete",
+               input=framed(b"a", too_big, fits, too_big, b"z")).stderr
+    assert b"5 published: 5 delivered, 5 dropped" in said
+    assert run("shmq-recv", small, "--format", framing).stdout == framed(b"a", b"z")
+    assert run("shmq-recv", large, "--format", framing).stdout == framed(b"a", fits, b"z")
+
+
+def test_an_endless_line_that_nobody_can_take_is_not_kept(spawn, name, subscribe):
+    subscribe("--slow", "drop")
+    with open("/dev/zero", "rb") as zeros:
+        publisher = spawn("shmq-topic", "publish", name, stdin=zeros)
+    assert b"over 1G" in publisher.stderr.read()
+    _, status, usage = os.wait4(publisher.pid, 0)
+    assert os.waitstatus_to_exitcode(status) == 1
+    assert usage.ru_maxrss < 256 << 10
 
 
 def test_stat_shows_a_topic_in_every_view(run, stat, name, subscribe):

@@ -1,10 +1,12 @@
 /* shmq-topic publish: publishes arguments, a file or stdin's records, and adds up the reports. */
+#include <bsd/string.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "common/json.h"
@@ -16,16 +18,27 @@
 enum {
     IDLE_CHECK_MS = 200,
     EVENT_MAX = 1 << 30, /* no channel takes more */
+    ALWAYS_KEPT = 4096,  /* so short a part of a record is not worth a look at the subscriptions */
 };
+
+#define TOO_BIG_FOR_ANY "it is over 1G"
 
 static const char *file;
 static bool complete, as_json;
 static int64_t timeout_ns = SHMQ_FOREVER;
 
+struct sizes {
+    uint64_t allowed; /* the least max-size of a blocking subscription */
+    uint64_t useful;  /* the greatest of any */
+    char strictest[SHMQ_NAME_MAX + 1];
+};
+
 struct publisher {
     shmq_topic *topic;
     const char *name;
     uint64_t published, delivered, dropped, disconnected, pending;
+    struct sizes sizes; /* at the latest look */
+    uint64_t skipped;   /* bytes of the unfinished record */
 };
 
 static int publish(struct publisher *p, const void *data, size_t size)
@@ -58,11 +71,74 @@ static int read_more(struct publisher *p, struct record_reader *input)
     return stop_signal() != 0 ? EXIT_SIGNAL + stop_signal() : error != 0;
 }
 
-static int refuse_record(const struct publisher *p, enum record_result result)
+static int refuse_record(const struct publisher *p, const char *why)
 {
-    report("cannot publish record %" PRIu64 " to \"%s\": %s", p->published + 1, p->name,
-           result == RECORD_TRUNCATED ? "the input ends inside it" : "it is over 1G");
+    report("cannot publish record %" PRIu64 " to \"%s\": %s", p->published + 1, p->name, why);
     return EXIT_FAILURE;
+}
+
+/* What the subscriptions can take now. A channel that cannot be read might take anything. */
+static struct sizes find_sizes(const char *name)
+{
+    struct sizes sizes = {.allowed = EVENT_MAX};
+    shmq_topic_status *topic;
+
+    if (shmq_topic_stat(name, 0, &topic) != SHMQ_OK)
+        return (struct sizes){EVENT_MAX, EVENT_MAX, ""};
+    for (size_t i = 0; i < topic->subscription_count; i++) {
+        const shmq_subscription_info *subscription = &topic->subscriptions[i];
+        shmq_status *channel = NULL;
+        bool is_known = shmq_stat(subscription->channel, 0, &channel) == SHMQ_OK;
+        uint64_t size = is_known ? channel->config->max_size : EVENT_MAX;
+        bool is_live = subscription->connected && !subscription->crashed &&
+                       (!is_known || channel->state == SHMQ_STATE_OPEN);
+
+        shmq_status_free(channel);
+        if (!is_live)
+            continue;
+        sizes.useful = MAX(sizes.useful, size);
+        if (subscription->slow == SHMQ_SLOW_BLOCK && size < sizes.allowed) {
+            sizes.allowed = size;
+            strlcpy(sizes.strictest, subscription->channel, sizeof sizes.strictest);
+        }
+    }
+    shmq_topic_status_free(topic);
+    return sizes;
+}
+
+/*
+ * Keep no more of an unfinished record than can be published. One that is too big for a blocking
+ * subscription is refused. One that is too big for all the others is only counted from here on.
+ */
+static int limit_record(struct publisher *p, struct record_reader *input)
+{
+    size_t size = framing_unfinished(&input->buffer, input->format);
+
+    if (p->skipped == 0 && size > MAX(MIN(p->sizes.allowed, p->sizes.useful), ALWAYS_KEPT)) {
+        p->sizes = find_sizes(p->name);
+        if (size > p->sizes.allowed) {
+            char why[SHMQ_NAME_MAX + 80];
+
+            snprintf(why, sizeof why,
+                     "it is over %" PRIu64 " bytes, the max-size of subscription \"%s\"",
+                     p->sizes.allowed, p->sizes.strictest);
+            return refuse_record(p, why);
+        }
+        if (size > p->sizes.useful)
+            p->skipped = framing_shorten(&input->buffer, input->format);
+    } else if (p->skipped > 0) {
+        p->skipped += framing_shorten(&input->buffer, input->format);
+    }
+    return p->skipped > EVENT_MAX ? refuse_record(p, TOO_BIG_FOR_ANY) : EXIT_SUCCESS;
+}
+
+/* What is left of a skipped record is given a size that no channel takes, so it is never read. */
+static int publish_record(struct publisher *p, struct span record)
+{
+    size_t size = p->skipped > 0 ? (size_t)EVENT_MAX + 1 : record.size;
+
+    p->skipped = 0;
+    return publish(p, record.data, size);
 }
 
 static int publish_records(struct publisher *p, struct record_reader *input)
@@ -71,34 +147,31 @@ static int publish_records(struct publisher *p, struct record_reader *input)
     enum record_result result;
     struct span record;
 
-    while (status == EXIT_SUCCESS && (result = record_next(input, &record)) != RECORD_END)
-        status = result == RECORD_OK     ? publish(p, record.data, record.size)
-                 : result == RECORD_MORE ? read_more(p, input)
-                                         : refuse_record(p, result);
+    while (status == EXIT_SUCCESS && (result = record_next(input, &record)) != RECORD_END) {
+        if (result == RECORD_OK)
+            status = publish_record(p, record);
+        else if (result != RECORD_MORE)
+            status = refuse_record(p, result == RECORD_TRUNCATED ? "the input ends inside it"
+                                                                 : TOO_BIG_FOR_ANY);
+        else if ((status = limit_record(p, input)) == EXIT_SUCCESS)
+            status = read_more(p, input);
+    }
+    if (status == EXIT_SUCCESS && file != NULL && input->count == 0)
+        return publish(p, "", 0);
     return status;
-}
-
-static int publish_whole(struct publisher *p, struct record_reader *input)
-{
-    int status = EXIT_SUCCESS;
-
-    while (status == EXIT_SUCCESS && !input->buffer.ended)
-        status = input->buffer.bytes.size <= EVENT_MAX ? read_more(p, input)
-                                                       : refuse_record(p, RECORD_TOO_BIG);
-    return status == EXIT_SUCCESS ? publish(p, input->buffer.bytes.data, input->buffer.bytes.size)
-                                  : status;
 }
 
 static int publish_input(struct publisher *p)
 {
-    struct record_reader input = {STDIN_FILENO, chosen_format(), .limit = EVENT_MAX};
+    struct record_reader input = {STDIN_FILENO, file != NULL ? FORMAT_RAW : chosen_format(),
+                                  .limit = EVENT_MAX};
 
     if (file != NULL && strcmp(file, "-") != 0 && (input.fd = open(file, O_RDONLY)) < 0) {
         report("cannot read \"%s\": %s", file, strerror(errno));
         return EXIT_FAILURE;
     }
 
-    int status = file != NULL ? publish_whole(p, &input) : publish_records(p, &input);
+    int status = publish_records(p, &input);
     record_reader_free(&input);
     return status;
 }
