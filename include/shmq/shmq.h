@@ -12,6 +12,7 @@
  * Threads.  One thread at a time per handle. Handles may move between threads.
  * Fork.     Handles belong to the process that opened them. In a child they give SHMQ_EFORKED,
  *           and closing them there leaves the parent's untouched.
+ * Files.    The library's descriptors are above 2, and a handle outlasts a closefrom().
  * Death.    Any process may be killed at any instruction. The others take back what it held.
  * Growth.   Structs that start with struct_size grow at the end: start from their *_INIT macro.
  *           NULL options mean the defaults. Fields that end in an underscore are the library's.
@@ -47,7 +48,7 @@ enum {
     SHMQ_EINVAL = -13,     /* a bad argument */
     SHMQ_ENOSPC = -14,     /* shmq_directory() has no room */
     SHMQ_EDEADFULL = -15,  /* only dead letters stand in the way of this send: drain them */
-    SHMQ_ENAMESPACE = -16, /* in use from another PID namespace: see SHMQ_CONTAINERS */
+    SHMQ_ENAMESPACE = -16, /* another PID namespace (see SHMQ_CONTAINERS), or clock offset */
     SHMQ_EFORKED = -17,    /* the handle belongs to the parent process */
     SHMQ_ESYSTEM = -18,    /* a system call or an allocation failed; errno tells how */
 };
@@ -170,7 +171,10 @@ int shmq_abort(const char *name, const char *error);
  */
 int shmq_wait(const char *name, shmq_cancel *cancel, int64_t timeout_ns);
 
-/* Remove the name, whatever it holds. Attached processes go on among themselves. */
+/*
+ * Remove the name, whatever it holds. Attached processes go on among themselves. It gives
+ * SHMQ_EBUSY after a second if another process is stopped in the middle of removing it.
+ */
 int shmq_unlink(const char *name);
 
 enum {
@@ -518,7 +522,7 @@ int shmq_select(const shmq_case *cases, size_t count, size_t *ready, shmq_cancel
  * A descriptor for poll, epoll or an event loop. It starts out readable. Call the handle with
  * SHMQ_NOWAIT until it gives SHMQ_ETIMEDOUT: that clears the descriptor, which turns readable again
  * when the call is worth repeating. Neither read nor close it; closing the handle closes it.
- * The first call starts a thread, with all signals blocked.
+ * The first call starts a thread, with all signals blocked. After closefrom(), call for a new one.
  */
 int shmq_reader_fd(shmq_reader *r, int *fd);
 int shmq_writer_fd(shmq_writer *w, int *fd);

@@ -62,7 +62,7 @@ const char *shmq_strerror(int code)
         [-SHMQ_EINVAL] = "invalid argument",
         [-SHMQ_ENOSPC] = "no space in shared memory",
         [-SHMQ_EDEADFULL] = "full of dead letters",
-        [-SHMQ_ENAMESPACE] = "in use from another PID namespace",
+        [-SHMQ_ENAMESPACE] = "in use from another PID or time namespace",
         [-SHMQ_EFORKED] = "handle used after fork",
         [-SHMQ_ESYSTEM] = "system error",
     };

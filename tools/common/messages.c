@@ -132,7 +132,10 @@ static void hint_for(int rc, const char *channel)
         hint("\"shmq-drain %s --purge-dead --print > FILE\" saves and frees them", channel);
         break;
     case SHMQ_ENAMESPACE:
-        hint("containers can share a channel that was made with \"shmq-create --containers\"");
+        if (strstr(shmq_last_error(), "time namespace") != NULL)
+            hint("\"unshare --time --monotonic SECONDS\" runs a command with another offset");
+        else
+            hint("containers can share a channel that was made with \"shmq-create --containers\"");
         break;
     default:
         break;

@@ -101,7 +101,7 @@ class DeadFullError(Error):
 
 
 class NamespaceError(Error):
-    """The channel is in use from another PID namespace: see Config.containers."""
+    """The channel is in use from another PID namespace (see Config.containers) or clock."""
 
     code = -16
 
