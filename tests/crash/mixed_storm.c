@@ -130,7 +130,7 @@ static void read_messages(void)
         size_t count = receive(r, held);
         if (count == 0)
             continue;
-        if (roll(1000) == 0)
+        if (roll(150) == 0)
             sleep_ns((int64_t)roll(2 * LEASE_NS));
         if (roll(16) == 0)
             renew(r, &held[roll(count)]);
