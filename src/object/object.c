@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
 int object_find(const struct segment_kind *kind, const char *name, struct if_missing *if_missing,
                 struct segment *segment)
@@ -82,11 +81,8 @@ int object_adopt(const struct segment *segment, bool valid, uint64_t bytes, uint
 {
     if (!valid || bytes != segment->bytes || segment->containers != !!(flags & SHMQ_CONTAINERS))
         return error_set(SHMQ_ECORRUPT, "it is damaged: its settings make no sense");
-    struct stat file;
-    if (fstat(segment->fd, &file) != 0)
-        return error_from_errno("examining its file");
-    *mode = file.st_mode & 0777;
-    *group = file.st_gid;
+    *mode = segment->mode;
+    *group = segment->group;
     return SHMQ_OK;
 }
 

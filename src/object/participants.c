@@ -129,7 +129,8 @@ int64_t check_begin(const struct participant_table *table, int64_t now_ns)
     /* Just ahead of now_ns, the stamp is a rival's, read from the same clock a moment later. */
     int64_t last_ns = load_relaxed(table->checked_ns);
     bool recent = last_ns > now_ns - table->period_ns && last_ns < now_ns + table->period_ns;
-    if (recent || !atomic_compare_exchange_strong(table->checked_ns, &last_ns, now_ns))
+    if (recent || !presence_can_probe(table->segment) ||
+        !atomic_compare_exchange_strong(table->checked_ns, &last_ns, now_ns))
         return 0;
     int64_t since_ns = MAX(clock_span(last_ns, now_ns), table->period_ns);
     return MIN(since_ns, 2 * table->period_ns) / CHECK_SHARE;

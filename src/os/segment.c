@@ -108,7 +108,6 @@ static int map_file(const struct segment_kind *kind, const struct path *path, bo
     file->path = *path;
     file->device = status.st_dev;
     file->inode = status.st_ino;
-    segment->fd = fd;
     segment->bytes = (size_t)status.st_size;
     segment->owner = status.st_uid;
     segment->group = status.st_gid;

@@ -47,7 +47,6 @@ struct segment {
     uint64_t serial;     /* this mapping's presence (presence.h), or 0 */
     void *presence_page; /* keeps that presence's locks */
     struct segment_file *file;
-    int fd;                      /* only until the call that opened it returns */
     uint32_t owner, group, mode; /* the file's, when it was opened */
     int64_t clock_skew_ns;       /* the creator's clock less ours; 0 with a presence */
 };

@@ -57,7 +57,7 @@ int segment_claim(const struct segment_kind *kind, const char *name, shmq_claim 
                  : error_set(SHMQ_EINVAL, "out is NULL");
     if (rc != SHMQ_OK)
         return rc;
-    rc = claim_file(segment.fd, &claim);
+    rc = claim_file(segment_descriptor(&segment), &claim);
     if (rc == SHMQ_OK && segment_unlinked(&segment))
         rc = segment_missing(kind);
     segment_close(&segment);

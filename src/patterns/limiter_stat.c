@@ -44,7 +44,7 @@ static uint64_t available(const shmq_limiter *l, uint64_t in_use, int64_t now_ns
 static void describe(const shmq_limiter *l, struct report *report)
 {
     shmq_limiter_status *status = &report->status;
-    int64_t now_ns = clock_now_ns();
+    int64_t now_ns = segment_now_ns(&l->segment);
     report->config = l->config;
     status->config = &report->config;
     status->participants = report->participants;

@@ -10,10 +10,11 @@
  */
 #include "wait/pollable.h"
 
+#include "os/descriptor.h"
+
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 struct parked {
     struct cond_ticket ticket; /* its word is NULL when nothing is parked */
@@ -23,10 +24,10 @@ struct parked {
 
 struct pollable {
     struct waiter *waiter;
-    int fd;
+    struct descriptor event;
     pthread_t thread;
     struct cond changed;   /* something was parked, or the thread is to stop */
-    pthread_mutex_t mutex; /* over the rest, and over reading and writing fd */
+    pthread_mutex_t mutex; /* over the rest, and over reading and writing the eventfd */
     struct parked parked;
     bool stopping;
 };
@@ -41,13 +42,29 @@ static bool is_over(const struct waiter *waiter, const struct parked *parked)
            (now_ns >= parked->slice_end_ns && !waiter->ops->plainly_blocked(waiter, b));
 }
 
+/* If the program has closed the eventfd, its number may be another file's by now. */
+void pollable_raise(struct pollable *p)
+{
+    int fd = descriptor_checked(&p->event);
+    if (fd >= 0)
+        eventfd_write(fd, 1);
+}
+
+static void lower(struct pollable *p)
+{
+    eventfd_t ignored;
+    int fd = descriptor_checked(&p->event);
+    if (fd >= 0)
+        eventfd_read(fd, &ignored);
+}
+
 /* Raise the descriptor if the parked wait is over. False once the thread is to stop. */
 static bool look(struct pollable *p, struct parked *parked)
 {
     pthread_mutex_lock(&p->mutex);
     if (p->parked.ticket.word && is_over(p->waiter, &p->parked)) {
         p->parked.ticket.word = NULL;
-        eventfd_write(p->fd, 1);
+        pollable_raise(p);
     }
     *parked = p->parked;
     bool stopping = p->stopping;
@@ -84,21 +101,15 @@ static void tell_thread(struct pollable *p)
 
 void pollable_park(struct pollable *p, struct cond_ticket ticket, const struct blocker *blocker)
 {
-    eventfd_t ignored;
     int64_t slice_end_ns = waiter_slice_end(p->waiter, clock_coarse_ns());
     pthread_mutex_lock(&p->mutex);
-    eventfd_read(p->fd, &ignored);
+    lower(p);
     bool same = p->parked.ticket.word == ticket.word && p->parked.ticket.value == ticket.value &&
                 p->parked.blocker.due_ns == blocker->due_ns;
     p->parked = (struct parked){ticket, *blocker, slice_end_ns};
     pthread_mutex_unlock(&p->mutex);
     if (!same)
         tell_thread(p);
-}
-
-void pollable_raise(struct pollable *p)
-{
-    eventfd_write(p->fd, 1);
 }
 
 static int start_thread(struct pollable *p)
@@ -113,23 +124,28 @@ static int start_thread(struct pollable *p)
     return failure ? error_from_errno("starting a thread") : SHMQ_OK;
 }
 
+static int make_eventfd(struct pollable *p)
+{
+    descriptors_begin();
+    int fd = descriptor_keep(&p->event, eventfd(1, EFD_NONBLOCK | EFD_CLOEXEC));
+    descriptors_end();
+    return fd < 0 ? error_from_errno("making an eventfd") : SHMQ_OK;
+}
+
 static int create(struct waiter *waiter)
 {
     struct pollable *p = malloc(sizeof *p);
     if (!p)
         return error_from_errno("making a descriptor");
-    *p = (struct pollable){
-        .waiter = waiter,
-        .fd = eventfd(1, EFD_NONBLOCK | EFD_CLOEXEC),
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
-    };
-    int rc = p->fd < 0 ? error_from_errno("making an eventfd") : start_thread(p);
+    *p = (struct pollable){.waiter = waiter, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    int rc = make_eventfd(p);
+    if (rc == SHMQ_OK)
+        rc = start_thread(p);
     if (rc == SHMQ_OK) {
         waiter->pollable = p;
         return SHMQ_OK;
     }
-    if (p->fd >= 0)
-        close(p->fd);
+    descriptor_close(&p->event);
     free(p);
     return rc;
 }
@@ -139,8 +155,10 @@ int pollable_open(struct waiter *waiter, int *fd)
     if (!fd)
         return error_set(SHMQ_EINVAL, "fd is NULL");
     int rc = waiter->pollable ? SHMQ_OK : create(waiter);
+    if (rc == SHMQ_OK && descriptor_checked(&waiter->pollable->event) < 0)
+        rc = make_eventfd(waiter->pollable);
     if (rc == SHMQ_OK)
-        *fd = waiter->pollable->fd;
+        *fd = waiter->pollable->event.number;
     return rc;
 }
 
@@ -155,6 +173,6 @@ void pollable_close(struct pollable *p, bool forked)
         tell_thread(p);
         pthread_join(p->thread, NULL);
     }
-    close(p->fd);
+    descriptor_close(&p->event);
     free(p);
 }

@@ -188,8 +188,8 @@ static void remove_any_kind(const void *unused)
 /* Another frees the name, unless the victim is too far along, and gives it to a newer object. */
 static void replacement_trial(const void *by_unlinking)
 {
-    char path[SHMQ_NAME_MAX];
-    snprintf(path, sizeof path, "/dev/shm/%s%s", kind->prefix, name);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s%s", shmq_directory(), kind->prefix, name);
     unlink(path);
     assert_ok(kind->create(name));
     victim_start(remove_any_kind, NULL);

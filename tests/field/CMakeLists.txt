@@ -1,5 +1,5 @@
 add_library(field_kinds STATIC kinds.c)
-target_link_libraries(field_kinds PUBLIC patterns_support)
+target_link_libraries(field_kinds PUBLIC patterns_support stream_support)
 
 shmq_add_test(clocks LIBRARIES field_kinds)
 shmq_add_test(containers SOURCES traffic.c LIBRARIES patterns_support)

@@ -1,6 +1,8 @@
 /* The table of kinds. */
 #include "field/kinds.h"
 
+#include "stream/support.h"
+
 #include <stdio.h>
 
 static int create_channel(const char *name)
@@ -113,13 +115,45 @@ static uint64_t count_slots(const char *name)
     return limiter_status(name)->in_use;
 }
 
-const struct kind kinds[3] = {
+static int create_stream(const char *name)
+{
+    return shmq_stream_create(name, STREAM(.memory = 4096, .max_size = 64));
+}
+
+static int open_stream(const char *name, void **handle)
+{
+    shmq_stream_writer *w = NULL;
+    int rc = shmq_stream_writer_open(name, NULL, &w);
+    *handle = w;
+    return rc;
+}
+
+static void close_stream(void *w)
+{
+    shmq_stream_writer_close(w);
+}
+
+/* A stream's writer looks for the dead once a subscription holds it back. */
+static void use_stream(void *w)
+{
+    int rc = shmq_stream_send(w, "a", 1, SHMQ_NOWAIT);
+    assert_rc(rc == SHMQ_ETIMEDOUT ? rc : SHMQ_OK, rc);
+}
+
+static uint64_t count_stream_subscriptions(const char *name)
+{
+    return stream_status(name)->subscription_count;
+}
+
+const struct kind kinds[4] = {
     {"shmq.", create_channel, open_channel, close_channel, shmq_remove, hold_lease, use_channel,
      count_leases},
     {"shmq-topic.", create_topic, open_any_topic, close_topic, shmq_topic_remove, hold_subscription,
      use_topic, count_subscriptions},
     {"shmq-limit.", create_semaphore, open_semaphore, close_semaphore, shmq_limiter_remove,
      hold_slot, use_semaphore, count_slots},
+    {"shmq-stream.", create_stream, open_stream, close_stream, shmq_stream_remove, hold_temporary,
+     use_stream, count_stream_subscriptions},
 };
 
 const char *new_of_kind(const struct kind *kind)

@@ -1,4 +1,4 @@
-/* Channels, topics and limiters behind one face, for what must be true of them all. */
+/* Channels, topics, limiters and streams behind one face, for what must be true of them all. */
 #ifndef SHMQ_TESTS_KINDS_H
 #define SHMQ_TESTS_KINDS_H
 
@@ -10,7 +10,7 @@ struct kind {
     int (*open)(const char *name, void **handle);
     void (*close)(void *handle);
     int (*remove)(const char *name, unsigned flags);
-    /* A child body that takes a lease, a tied subscription or a slot, and calls child_hold(). */
+    /* A child body that takes a lease, a subscription or a slot, and calls child_hold(). */
     child_body *hold;
     /* A call that takes nothing, but looks for the dead if that is due. */
     void (*use)(void *handle);
@@ -18,7 +18,7 @@ struct kind {
     uint64_t (*held)(const char *name);
 };
 
-extern const struct kind kinds[3];
+extern const struct kind kinds[4];
 
 #define FOR_EACH_KIND(kind) for ((kind) = kinds; (kind) < kinds + COUNT_OF(kinds); (kind)++)
 

@@ -5,7 +5,6 @@
 #include "channel/format/settings.h"
 
 #include <bsd/string.h>
-#include <sys/stat.h>
 
 #define CHECK_PERIOD_LEAST_NS (5 * NS_PER_MS)
 
@@ -77,13 +76,10 @@ static int adopt_settings(struct channel *ch, bool salvage)
     if (salvage ? !geometry_cut_to_file(ch)
                 : bytes != ch->segment.bytes || containers != ch->segment.containers)
         return channel_damaged("its settings do not match its file");
-    struct stat file;
-    if (fstat(ch->segment.fd, &file) != 0)
-        return error_from_errno("examining its file");
 
     ch->config = settings_config(&settings, format);
-    ch->config.mode = file.st_mode & 0777;
-    ch->config.group = file.st_gid;
+    ch->config.mode = ch->segment.mode;
+    ch->config.group = ch->segment.group;
     ch->table = table_of(ch);
     return SHMQ_OK;
 }

@@ -105,7 +105,7 @@ static enum fate fate_of(const struct drain *d, uint32_t index, uint64_t word)
 static void look(struct drain *d)
 {
     snapshot_take(&d->ch, &d->snapshot);
-    d->now_ns = clock_now_ns();
+    d->now_ns = segment_now_ns(&d->ch.segment);
 }
 
 /* Whether it may hold a message that is about to be freed. A damaged slot's bytes may be whole. */
@@ -240,7 +240,7 @@ static int drain_locked(struct drain *d)
     if (rc != SHMQ_OK)
         return rc;
     snapshot_refresh(ch, &d->snapshot);
-    d->now_ns = clock_now_ns();
+    d->now_ns = segment_now_ns(&d->ch.segment);
     d->report.locks_repaired = locks_needing_repair(ch);
     repair_begin(ch);
     go_through(d);

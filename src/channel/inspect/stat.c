@@ -8,7 +8,6 @@
 #include <bsd/stdlib.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -241,22 +240,19 @@ static void describe_crashes(const struct channel *ch, struct description *d, ui
 
 static int describe(const struct channel *ch, unsigned flags, struct description *d)
 {
-    struct stat file;
-    if (fstat(ch->segment.fd, &file) != 0)
-        return error_from_errno("examining its file");
     shmq_status *s = &d->status;
     d->config = ch->config;
     s->config = &d->config;
     s->format_version = ch->shared->header.version;
     s->identity = ch->shared->settings.identity;
-    s->owner_uid = file.st_uid;
+    s->owner_uid = ch->segment.owner;
     s->segment_bytes = ch->segment.bytes;
     s->slots = ch->slot_count;
 
     bool completed = channel_completed(ch); /* before the slots, or it might seem done too soon */
     uint64_t reaped = total_read(ch, TOTAL_CRASHES);
     snapshot_take(ch, &d->snapshot);
-    d->now_ns = clock_now_ns();
+    d->now_ns = segment_now_ns(&ch->segment);
     d->last_id = load_acquire(&ch->shared->writers.admitted) + total_read(ch, TOTAL_HANDED);
     int rc = describe_slots(ch, d, flags & SHMQ_STAT_MESSAGES);
     if (rc != SHMQ_OK)
