@@ -80,7 +80,8 @@ static void record(const char *name, const char *path)
     shmq_stream_reader *reader = open_reader(name, "recorder", SHMQ_STREAM_BLOCK);
     shmq_msg frame;
     while (check(shmq_stream_recv(reader, &frame, SHMQ_FOREVER))) {
-        /* After a crash the unacked frame comes again. Its id says where it goes, so that is safe. */
+        /* After a crash the unacked frame comes again. Its id says where it goes, so that is safe.
+         */
         off_t place = (off_t)((frame.id - 1) * FRAME_BYTES);
         printf("recording frame %" PRIu64 "%s\n", frame.id, frame.deliveries > 1 ? " again" : "");
         if (pwrite(file, frame.data, frame.size, place) != (ssize_t)frame.size)

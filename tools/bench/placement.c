@@ -72,15 +72,20 @@ static void *serve(void *argument)
     return NULL;
 }
 
+static pthread_t start_thread(void *(*body)(void *), struct probe *probe)
+{
+    pthread_t thread;
+    errno = pthread_create(&thread, NULL, body, probe);
+    require(errno == 0, "start a thread");
+    return thread;
+}
+
 enum placement placement_probe(const cpu_set_t *cores)
 {
     if (CPU_COUNT(cores) < 2)
         return PLACEMENT_UNKNOWN;
     struct probe probe = {.cores = cores, .deadline_ns = clock_now_ns() + PATIENCE_NS};
-    pthread_t answerer, server;
-    require((errno = pthread_create(&answerer, NULL, answer, &probe)) == 0 &&
-                (errno = pthread_create(&server, NULL, serve, &probe)) == 0,
-            "start a thread");
+    pthread_t answerer = start_thread(answer, &probe), server = start_thread(serve, &probe);
     pthread_join(answerer, NULL);
     pthread_join(server, NULL);
     if (probe.best_ns == 0)

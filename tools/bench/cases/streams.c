@@ -128,10 +128,12 @@ static double publish_cpu_us(const void *load)
     trial_note_placement();
 
     struct cost cost = {0};
-    double frames = 0;
-    for (int64_t end_ns = clock_now_ns() + trial.duration_ns;
-         frames == 0 || clock_now_ns() < end_ns; frames++)
+    uint64_t warm_up = end.count;
+    int64_t end_ns = clock_now_ns() + trial.duration_ns;
+    do
         publish_frame(&end, audience, &cost);
+    while (clock_now_ns() < end_ns);
+    double frames = (double)(end.count - warm_up);
 
     struct stat file;
     require(stat(format_text("%s/shmq-stream.%s", shmq_directory(), queue->name), &file) == 0,
