@@ -159,6 +159,13 @@ int shmq_create(const char *name, const shmq_config *config);
 int shmq_complete(const char *name, const char *error);
 
 /*
+ * shmq_complete(), waiting up to timeout_ns for a lock that a stopped process holds. cancel may be
+ * NULL. Returns SHMQ_ETIMEDOUT or SHMQ_ECANCELED where that call would give SHMQ_EBUSY.
+ */
+int shmq_complete_within(const char *name, const char *error, shmq_cancel *cancel,
+                         int64_t timeout_ns);
+
+/*
  * Make every send and receive fail now with SHMQ_EFAILED, also on a completed channel. Takes no
  * lock. Held messages can still be settled, and what is left stays for shmq_drain().
  */
@@ -250,7 +257,7 @@ typedef struct shmq_writer_options {
     void (*on_drop)(void *context, const shmq_msg *dropped);
     void *context;
     /* How long opening waits for a lock that a stopped process holds, before SHMQ_ETIMEDOUT.
-     * 0: a second, before SHMQ_EBUSY. */
+     * 0: a second, before SHMQ_EBUSY. Closing waits as long, but a second at most. */
     int64_t lock_wait_ns;
 } shmq_writer_options;
 

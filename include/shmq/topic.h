@@ -159,8 +159,8 @@ typedef struct shmq_publish_report {
  * order, but two may see different handles' events interleaved differently.
  *
  * It attaches to the channels of new subscriptions and detaches from those of ended ones. A process
- * that is stopped in such a channel's lock can hold that up for a second, whatever the timeout,
- * and a disconnection for another.
+ * that is stopped in such a channel's lock can hold that up for a second, and a disconnection for
+ * another. Only attaching to a blocking subscription keeps to a shorter timeout.
  *
  * Returns SHMQ_OK or:
  *   SHMQ_ETOOBIG    size is over the max_size of a blocking subscription. Nothing was sent,

@@ -23,4 +23,10 @@ static inline int64_t deadline_at(struct deadline *deadline, int64_t now_ns)
     return deadline->at_ns;
 }
 
+/* A timeout as the lock_wait_ns of a handle's options, in which 0 asks for the default. */
+static inline int64_t lock_wait_for(int64_t timeout_ns)
+{
+    return timeout_ns ? timeout_ns : 1;
+}
+
 #endif

@@ -31,7 +31,8 @@ struct link {
 };
 
 struct publisher {
-    uint64_t tag; /* of the latest event */
+    uint64_t tag;       /* of the latest event */
+    int64_t timeout_ns; /* of the latest call */
     uint32_t count;
     struct link links[]; /* by entry */
 };
@@ -94,7 +95,14 @@ static int attach(const shmq_topic *t, struct link *link)
         return SHMQ_EBUSY;
     shmq_writer_options options = {sizeof options, .cancel = t->cancel, .on_drop = note_drop,
                                    .context = link};
+    /* Only a blocking subscription loses nothing by being left for later. */
+    int64_t timeout_ns = t->publisher->timeout_ns;
+    if (word_policy(link->word) == SHMQ_SLOW_BLOCK && timeout_ns >= 0 &&
+        timeout_ns < LOCK_PATIENCE_NS)
+        options.lock_wait_ns = lock_wait_for(timeout_ns);
     int rc = shmq_writer_open(link->subscriber.channel, &options, &link->writer);
+    if (rc == SHMQ_ETIMEDOUT)
+        rc = SHMQ_EBUSY;
     if (rc == SHMQ_OK) {
         link->max_size = shmq_writer_config(link->writer)->max_size;
         waiter_pause_every(writer_waiter(link->writer), SLICE_NS);
@@ -334,6 +342,7 @@ static int publish(shmq_topic *t, const void *data, size_t size, const uint64_t 
     struct event event = {data, size, SHMQ_PUBLISH_REPORT_INIT, &failure};
     int rc = prepare(t, &event);
     if (likely(rc == SHMQ_OK)) {
+        t->publisher->timeout_ns = timeout_ns;
         rc = tag ? begin_event(t, size, *tag) : refresh(t);
         if (likely(rc == SHMQ_OK))
             rc = deliver(t, &event, &(struct deadline){.timeout_ns = timeout_ns});

@@ -1,5 +1,6 @@
 """Both halves of the bridge together: completion, origins and tags, and other Redis clients."""
 import os
+import subprocess
 
 import pytest
 from bridging import end_stream, finish, lines, numbers, pull, push
@@ -141,3 +142,19 @@ def test_redis_cli_produces_and_consumes_on_the_same_stream(run, spawn, redis, n
     words = cli("XREADGROUP", "GROUP", "cli", "me", "STREAMS", "s", ">")
     assert [value for field, value in zip(words, words[1:]) if field == b"data"] == [
         b"from redis-cli", b"from shmq"]
+
+
+def test_both_ends_outlast_a_peer_that_is_stopped_in_a_lock(run, spawn, hold, redis, new_name):
+    source, sink = new_name(), new_name()
+    run("shmq-send", source, "--create", "a")
+    run("shmq-create", sink)
+    holders = [hold(name, "lock", "-") for name in (source, sink)]
+    pusher, puller = spawn(*push(source, redis)), spawn(*pull(redis, sink))
+    with pytest.raises(subprocess.TimeoutExpired):
+        pusher.wait(2.5)  # a call that takes no timeout gives a lock one second
+    for holder in holders:
+        holder.kill()
+    run("shmq-complete", source)
+    assert run("shmq-recv", sink).stdout == b"a\n"
+    finish(pusher)
+    finish(puller)

@@ -2,7 +2,7 @@
 # The patterns match names, which start with their folders. What no pattern names is in "test".
 set(full "^model" "\\.long_" "^cli\\.bench_peers$")
 set(check "^(crash|damage|docs|field|fuzz|install|threads)(\\.|$)"
-  "^cli\\.(bench|bridge|monitoring)" "^python\\.install$")
+  "^cli\\.(bench|bridge|monitoring|stopped_peer)" "^python\\.install$")
 set(test "\\.short_") # even in a folder of "check"
 
 # Most tests sleep much of the time, so tools/dev runs two for each core. These need a whole one.

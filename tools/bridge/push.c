@@ -49,6 +49,13 @@ static void renew_leases(void *context)
     p->renewed_ns = clock_now_ns();
 }
 
+/* Left held, it would keep the channel from ever ending. */
+static void dead_letter(struct pusher *p, const shmq_msg *msg, const char *reason)
+{
+    while (shmq_dead_letter(p->reader, msg, reason) == SHMQ_EBUSY && stop_signal() == 0)
+        continue;
+}
+
 static void set_aside_oversized(struct pusher *p)
 {
     size_t kept = 0;
@@ -57,7 +64,7 @@ static void set_aside_oversized(struct pusher *p)
         if (p->batch[i].size <= REDIS_BYTES_MAX)
             p->batch[kept++] = p->batch[i];
         else
-            shmq_dead_letter(p->reader, &p->batch[i], "Redis takes no value over 512M");
+            dead_letter(p, &p->batch[i], "Redis takes no value over 512M");
     }
     p->count = kept;
 }
@@ -88,7 +95,7 @@ static enum step await_confirmation(struct pusher *p, const shmq_msg *msg)
     if (step != STEP_OK)
         return step;
     if (reply_refuses(reply, "Protocol error: invalid bulk length")) {
-        shmq_dead_letter(p->reader, msg, "it is over Redis's proto-max-bulk-len");
+        dead_letter(p, msg, "it is over Redis's proto-max-bulk-len");
         step = outage("it hung up on a message over its proto-max-bulk-len, now a dead letter");
     } else if ((step = link_judge(reply)) == STEP_OK && !entry_id_parse(reply, &id)) {
         step = link_confused();

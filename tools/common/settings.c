@@ -150,14 +150,22 @@ int open_writer_with(const char *name, shmq_writer_options options, shmq_writer 
         return EXIT_USAGE;
     options.create = create ? &settings : NULL;
     options.wait_ns = wait_ns;
+    if (options.lock_wait_ns == 0)
+        options.lock_wait_ns = SHMQ_FOREVER;
     return exit_code_for_open(shmq_writer_open(name, &options, out), name);
 }
 
 int open_reader(const char *name, shmq_cancel *cancel, shmq_reader **out)
 {
+    return open_reader_within(name, cancel, SHMQ_FOREVER, out);
+}
+
+int open_reader_within(const char *name, shmq_cancel *cancel, int64_t timeout_ns, shmq_reader **out)
+{
     shmq_config settings = settings_config();
     shmq_reader_options options = {sizeof options, .create = create ? &settings : NULL,
-                                   .wait_ns = wait_ns, .cancel = cancel};
+                                   .wait_ns = wait_ns, .cancel = cancel,
+                                   .lock_wait_ns = lock_wait_for(timeout_ns)};
 
     if (refuse_idle_settings() != EXIT_SUCCESS)
         return EXIT_USAGE;

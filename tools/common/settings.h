@@ -6,6 +6,7 @@
 
 #include "common/messages.h"
 #include "common/verb.h"
+#include "os/deadline.h"
 
 extern const struct verb_option settings_options[]; /* --capacity, --max-size, ... */
 extern const struct verb_option opening_options[];  /* --create and --wait[=TIME] */
@@ -42,9 +43,14 @@ struct short_text flag_text(uint64_t flag);
 /* Report each setting that was given and differs, and return the exit code. */
 int compare_settings(const char *name, const struct setting *settings, size_t count);
 
-/* Open a channel as OPENING_GROUPS asked. They report a failure, and return the exit code. */
+/*
+ * Open a channel as OPENING_GROUPS asked. They report a failure, and return the exit code. Unless
+ * they are given a time, they wait for ever for a lock that a stopped process holds.
+ */
 int open_writer(const char *name, shmq_cancel *cancel, shmq_writer **out);
 int open_writer_with(const char *name, shmq_writer_options options, shmq_writer **out);
 int open_reader(const char *name, shmq_cancel *cancel, shmq_reader **out);
+int open_reader_within(const char *name, shmq_cancel *cancel, int64_t timeout_ns,
+                       shmq_reader **out);
 
 #endif

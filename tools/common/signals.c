@@ -13,6 +13,7 @@
 #include <time.h>
 
 #include "common/messages.h"
+#include "os/clock.h"
 
 static shmq_cancel *token;
 static timer_t interrupter;
@@ -69,4 +70,23 @@ shmq_cancel *catch_stop_signals(void)
 int stop_signal(void)
 {
     return first_signal;
+}
+
+int64_t time_left_ns(int64_t timeout_ns, int64_t began_ns)
+{
+    return timeout_ns < 0 ? timeout_ns : clock_span(clock_now_ns() - began_ns, timeout_ns);
+}
+
+int retry_while_busy(int (*call)(void *handle), void *handle, int64_t timeout_ns)
+{
+    int64_t began_ns = clock_now_ns();
+    int rc;
+
+    while ((rc = call(handle)) == SHMQ_EBUSY) {
+        if (stop_signal() != 0)
+            return SHMQ_ECANCELED;
+        if (time_left_ns(timeout_ns, began_ns) == 0)
+            return SHMQ_ETIMEDOUT;
+    }
+    return rc;
 }

@@ -17,4 +17,13 @@ void stop_for_signal(int number);
 /* The first such signal to have come, or 0. */
 int stop_signal(void);
 
+/* What is left of a timeout, which may be SHMQ_FOREVER, that began at this time. */
+int64_t time_left_ns(int64_t timeout_ns, int64_t began_ns);
+
+/*
+ * Repeat a call that takes no timeout while it gives SHMQ_EBUSY, as it does beside a process that
+ * is stopped in a lock. A stop signal makes that SHMQ_ECANCELED, and the timeout SHMQ_ETIMEDOUT.
+ */
+int retry_while_busy(int (*call)(void *handle), void *handle, int64_t timeout_ns);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "common/messages.h"
 #include "common/signals.h"
+#include "os/clock.h"
 #include "verbs/verbs.h"
 
 static const char *error;
@@ -27,9 +28,9 @@ static void report_lost_error(const char *name)
     shmq_status_free(status);
 }
 
-static int wait_for_end(const char *name, shmq_cancel *cancel)
+static int wait_for_end(const char *name, shmq_cancel *cancel, int64_t began_ns)
 {
-    int rc = shmq_wait(name, cancel, timeout_ns);
+    int rc = shmq_wait(name, cancel, time_left_ns(timeout_ns, began_ns));
 
     if (rc == SHMQ_EFAILED && error != NULL)
         return EXIT_SUCCESS;
@@ -52,12 +53,14 @@ static int run_complete(const struct operands *operands)
         return exit_code_for(shmq_abort(name, error != NULL ? error : "no reason given"), name);
 
     shmq_cancel *cancel = catch_stop_signals();
-    int rc = shmq_complete(name, error);
+    int64_t began_ns = clock_now_ns();
+    int rc = wait_until_done ? shmq_complete_within(name, error, cancel, timeout_ns)
+                             : shmq_complete(name, error);
     if (rc != SHMQ_OK)
         return exit_code_for(rc, name);
     if (error != NULL)
         report_lost_error(name);
-    return wait_until_done ? wait_for_end(name, cancel) : EXIT_SUCCESS;
+    return wait_until_done ? wait_for_end(name, cancel, began_ns) : EXIT_SUCCESS;
 }
 
 static const struct verb_option options[] = {

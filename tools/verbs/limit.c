@@ -190,13 +190,16 @@ static int run_limit(const struct operands *operands)
     remember_signals();
     opening.cancel = catch_stop_signals();
 
+    opening.lock_wait_ns = lock_wait_for(timeout_ns);
+    int64_t began_ns = clock_now_ns();
     int rc = shmq_limiter_open(name, &opening, &limiter);
     if (rc != SHMQ_OK)
         return fail(rc, name);
 
     int status = check_settings(name, shmq_limiter_settings(limiter));
     if (status == EXIT_SUCCESS)
-        status = fail(shmq_limiter_acquire(limiter, weight, timeout_ns), name);
+        status =
+            fail(shmq_limiter_acquire(limiter, weight, time_left_ns(timeout_ns, began_ns)), name);
     if (status == EXIT_SUCCESS)
         return run_command(limiter, operands->values + 1);
     shmq_limiter_close(limiter);

@@ -131,7 +131,7 @@ static int print_messages(struct receiver *receiver)
 static int add_source(struct receiver *receiver, const char *name)
 {
     struct source *source = &receiver->sources[receiver->source_count];
-    int status = open_reader(name, catch_stop_signals(), &source->reader);
+    int status = open_reader_within(name, catch_stop_signals(), timeout_ns, &source->reader);
 
     if (status != EXIT_SUCCESS)
         return status;

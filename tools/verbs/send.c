@@ -35,6 +35,11 @@ static void count_drop(void *count, const shmq_msg *dropped)
     ++*(uint64_t *)count;
 }
 
+static int complete_channel(void *writer)
+{
+    return shmq_writer_complete(writer, NULL);
+}
+
 /* A writer that failed must not pass for one that finished: readers would take a part for all. */
 static int finish(const struct sender *sender, uint64_t dropped, int status)
 {
@@ -43,7 +48,8 @@ static int finish(const struct sender *sender, uint64_t dropped, int status)
                plural(dropped), was_or_were(dropped),
                full_mode_name(shmq_writer_config(sender->writer)->full_mode));
     if (status == EXIT_SUCCESS && complete)
-        status = exit_code_for(shmq_writer_complete(sender->writer, NULL), sender->name);
+        status = exit_code_for(retry_while_busy(complete_channel, sender->writer, timeout_ns),
+                               sender->name);
     if (status == EXIT_SUCCESS)
         shmq_writer_close(sender->writer);
     else
@@ -63,6 +69,7 @@ static int run_send(const struct operands *operands)
     if (status != EXIT_SUCCESS)
         return status;
     opening.cancel = catch_stop_signals();
+    opening.lock_wait_ns = lock_wait_for(timeout_ns);
     status = open_writer_with(sender.name, opening, &writer);
     if (status != EXIT_SUCCESS)
         return status;

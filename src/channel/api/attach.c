@@ -78,6 +78,8 @@ static int join(struct handle *h, const struct attachment *how)
 int handle_attach(struct handle *h, const char *name, const struct attachment *how)
 {
     *h = (struct handle){.role = how->role};
+    if (how->lock_wait_ns > 0)
+        h->close_wait_ns = MIN(how->lock_wait_ns, LOCK_PATIENCE_NS);
     struct if_missing if_missing = {
         channel_create, how->create, {how->wait_ns, .cancel = how->cancel}};
     int rc = object_find(&channel_kind, name, &if_missing, &h->ch.segment);
@@ -100,7 +102,8 @@ static void leave(struct handle *h, enum participant_state parting)
     /* COMMIT. From here a death is no crash, and if the locks are not to be had, the periodic check
      * will do the rest. */
     store_release(&h->owner.self->word, word);
-    if (lock_both_or_busy(ch) != SHMQ_OK)
+    struct deadline deadline = lock_deadline(h->close_wait_ns, NULL);
+    if (lock_both(ch, &deadline) != SHMQ_OK)
         return;
     if (load_relaxed(&h->owner.self->word) == word)
         reap(ch, &(uint16_t){(uint16_t)h->owner.index}, 1);

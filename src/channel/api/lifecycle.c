@@ -64,9 +64,11 @@ int shmq_claim_open(const char *name, shmq_claim **out)
     return error_context(segment_claim(&channel_kind, name, out), "claim", name);
 }
 
-int channel_complete(const struct channel *ch, const char *error)
+int channel_complete(const struct channel *ch, const char *error, int64_t lock_wait_ns,
+                     const shmq_cancel *cancel)
 {
-    int rc = lock_side_or_busy(ch, WRITERS);
+    struct deadline deadline = lock_deadline(lock_wait_ns, cancel);
+    int rc = lock_result(lock_side(ch, WRITERS, &deadline), lock_wait_ns);
     if (rc != SHMQ_OK)
         return rc;
     end_complete_locked(ch, error);
@@ -75,27 +77,38 @@ int channel_complete(const struct channel *ch, const char *error)
     return SHMQ_OK;
 }
 
-static int end_by_name(const char *name, enum segment_access access,
-                       int (*end)(const struct channel *, const char *), const char *error)
+static int complete(const char *name, const char *error, int64_t lock_wait_ns,
+                    const shmq_cancel *cancel)
 {
     struct channel ch;
-    int rc = channel_open(name, access, &ch);
-    if (rc != SHMQ_OK)
-        return rc;
-    rc = end(&ch, error);
-    channel_close(&ch);
-    return rc;
+    int rc = channel_open(name, SEGMENT_WRITE, &ch);
+    if (rc == SHMQ_OK) {
+        rc = channel_complete(&ch, error, lock_wait_ns, cancel);
+        channel_close(&ch);
+    }
+    return error_context(rc, "complete", name);
 }
 
 int shmq_complete(const char *name, const char *error)
 {
-    return error_context(end_by_name(name, SEGMENT_WRITE, channel_complete, error), "complete",
-                         name);
+    return complete(name, error, 0, NULL);
+}
+
+int shmq_complete_within(const char *name, const char *error, shmq_cancel *cancel,
+                         int64_t timeout_ns)
+{
+    return complete(name, error, lock_wait_for(timeout_ns), cancel);
 }
 
 int shmq_abort(const char *name, const char *error)
 {
-    return error_context(end_by_name(name, SEGMENT_SIGNAL, end_abort, error), "abort", name);
+    struct channel ch;
+    int rc = channel_open(name, SEGMENT_SIGNAL, &ch);
+    if (rc == SHMQ_OK) {
+        rc = end_abort(&ch, error);
+        channel_close(&ch);
+    }
+    return error_context(rc, "abort", name);
 }
 
 static int test_for_end(struct handle *h, struct wait *wait)

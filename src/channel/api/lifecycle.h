@@ -7,6 +7,7 @@
 /* config is a shmq_config, or NULL. */
 int channel_create(const char *name, const void *config);
 
-int channel_complete(const struct channel *ch, const char *error);
+int channel_complete(const struct channel *ch, const char *error, int64_t lock_wait_ns,
+                     const shmq_cancel *cancel);
 
 #endif

@@ -52,7 +52,7 @@ int shmq_writer_complete(shmq_writer *w, const char *error)
     struct handle *h = writer_handle(w);
     int rc = handle_check(h);
     if (rc == SHMQ_OK)
-        rc = channel_complete(&h->ch, error);
+        rc = channel_complete(&h->ch, error, 0, NULL);
     return error_context(rc, "complete", handle_name(h));
 }
 

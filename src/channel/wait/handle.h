@@ -13,6 +13,7 @@ struct handle {
     struct channel ch;
     struct owner owner;
     shmq_role role;
+    int64_t close_wait_ns;    /* for the locks, as object.h takes it */
     int64_t in_line_since_ns; /* for memory, or 0 */
     _Atomic uint32_t audited; /* the slot at which its next audit starts */
 };

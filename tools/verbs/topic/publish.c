@@ -197,6 +197,11 @@ static void print_totals(const struct publisher *p)
                p->published + 1, p->pending, plural(p->pending));
 }
 
+static int complete_topic(void *topic)
+{
+    return shmq_topic_complete(topic, NULL);
+}
+
 int run_publish(shmq_topic *topic, const char *name, char **messages)
 {
     struct publisher p = {.topic = topic, .name = name};
@@ -205,7 +210,7 @@ int run_publish(shmq_topic *topic, const char *name, char **messages)
     for (; *messages != NULL && status == EXIT_SUCCESS; messages++)
         status = publish(&p, *messages, strlen(*messages));
     if (status == EXIT_SUCCESS && complete)
-        status = exit_code_for_topic(shmq_topic_complete(topic, NULL), name);
+        status = exit_code_for_topic(retry_while_busy(complete_topic, topic, timeout_ns), name);
     print_totals(&p);
     return status;
 }
