@@ -19,8 +19,8 @@ static const struct verb program = {
 };
 
 /* Programs of their own, beside this one, because they link libraries that it should not need. */
-static const struct verb bridge_program = {.name = "bridge",
-                                           .summary = "carry messages to and from Redis Streams"};
+static const struct verb bridge_program = {
+    .name = "bridge", .summary = "carry messages to and from a Redis stream or list"};
 static const struct verb bench_program = {
     .name = "bench", .summary = "measure this machine's figures beside shmq's peers"};
 

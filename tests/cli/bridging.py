@@ -1,6 +1,10 @@
 """What the bridge's tests share. Every stream is called "s", and every group "g"."""
 import select
 
+# The rules that docs/bridge.md gives.
+ACL = ["~s", "~s:*", "+@stream", "+@hash", "+eval", "+type", "+del", "+ping", "+select"]
+LIST_ACL = [*ACL, "+@list"]
+
 
 def numbers(count, first=0):
     return [b"%d" % number for number in range(first, first + count)]

@@ -1,4 +1,5 @@
 """A Redis of a test's own, and a small client for it. $SHMQ_TEST_REDIS names another program."""
+import contextlib
 import os
 import socket
 
@@ -33,6 +34,15 @@ def decode(file):
 
 def as_dict(pairs):
     return {name.decode(): value for name, value in zip(pairs[::2], pairs[1::2])}
+
+
+@contextlib.contextmanager
+def reserved_port():
+    """A loopback port that no other test gets. It refuses connections until Redis listens."""
+    with socket.socket() as keeper:
+        keeper.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        keeper.bind(("127.0.0.1", 0))
+        yield keeper.getsockname()[1]
 
 
 class Redis:

@@ -5,12 +5,11 @@ import socket
 import urllib.parse
 
 import pytest
-from bridging import end_stream, finish, lines, next_report, numbers, pull, push
+from bridging import ACL, end_stream, finish, lines, next_report, numbers, pull, push
+from redis_server import reserved_port
 
 PASSWORD = "s3cr@t/:%w?rd"
 QUOTED = urllib.parse.quote(PASSWORD, safe="")
-# The rules that docs/bridge.md gives.
-ACL = ["~s", "~s:*", "+@stream", "+@hash", "+eval", "+type", "+del", "+ping", "+select"]
 
 
 @pytest.fixture
@@ -44,7 +43,12 @@ def lock_up(redis):
     ("push NAME URL?timeout=1 s", "only db=N"),
     ("push NAME unix://alice@PATH s", "no password"),
     ("push NAME URL/" + "x" * 100 + " s", "107 bytes"),
-    ("push NAME rediss:// s", "TLS"),
+    ("push NAME rediss:// s", "no host"),
+    ("push NAME URL s --cacert ca.pem", "must start with rediss://"),
+    ("push NAME URL s --list --no-trim", "--no-trim is for a stream"),
+    ("pull URL s NAME --list --field body", "--field is for a stream"),
+    ("requeue URL s NAME", "too many arguments"),
+    ("requeue URL s --create", "--create is for push and pull"),
     ("push NAME redis:// s", "no host"),
     ("push NAME redis://[ s", "IPv6"),
     ("push NAME URL jobs://alice@example", "only the URL"),
@@ -88,10 +92,7 @@ def test_a_key_of_the_wrong_type_ends_it(run, redis, one_message, key, stat):
 def test_tcp_with_a_password_and_a_database(spawn, stopped_redis, one_message):
     redis = stopped_redis
     redis.preamble = [("AUTH", PASSWORD)]
-    with socket.socket() as keeper:  # holds the port, and refuses connections until Redis listens
-        keeper.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        keeper.bind(("127.0.0.1", 0))
-        port = keeper.getsockname()[1]
+    with reserved_port() as port:
         redis.url = f"redis://:{QUOTED}@127.0.0.1:{port}/3"
         pusher = spawn(*push(one_message, redis))
         assert f"127.0.0.1:{port}, and will keep trying" in next_report(pusher)

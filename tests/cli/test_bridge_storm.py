@@ -4,14 +4,16 @@ import random
 import re
 import subprocess
 
+import pytest
 from bridging import finish, lines, numbers, pull, push
 
 MESSAGES = 100_000
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
 
+@pytest.mark.parametrize("kind", [(), ("--list",)], ids=["stream", "list"])
 def test_nothing_is_lost_while_bridges_workers_and_redis_are_killed(
-        run, spawn, stopped_redis, new_name, stat, wait_for, tmp_path):
+        run, spawn, stopped_redis, new_name, stat, wait_for, tmp_path, kind):
     seed = int(os.environ.get("SHMQ_TEST_SEED", random.randrange(1 << 32)))
     print("SHMQ_TEST_SEED", seed)
     dice = random.Random(seed)
@@ -27,13 +29,13 @@ def test_nothing_is_lost_while_bridges_workers_and_redis_are_killed(
             return spawn("shmq-recv", sink, stdout=output)
 
     def puller(sink):
-        return spawn(*pull(redis, sink, "--claim-after", "1s", "--origin", "prefix"))
+        return spawn(*pull(redis, sink, "--claim-after", "1s", "--origin", "prefix", *kind))
 
     def server():
         redis.launch(*DURABLE)
         return redis.process
 
-    starters = {"redis": server, "pusher": lambda: spawn(*push(source, redis))}
+    starters = {"redis": server, "pusher": lambda: spawn(*push(source, redis, *kind))}
     for sink in sinks:
         starters[f"puller {sink}"] = lambda sink=sink: puller(sink)
         starters[f"worker {sink}"] = lambda sink=sink: worker(sink)
@@ -72,10 +74,15 @@ def test_nothing_is_lost_while_bridges_workers_and_redis_are_killed(
 
     # A killed worker may have written half a line, which it had not acked.
     seen = {line for output in outputs for line in re.findall(rb".*\n", output.read_bytes())}
-    assert sorted(line.split()[1] for line in seen) == sorted(numbers(extra))
-    assert len({line.split()[0] for line in seen}) == extra
     print("deliveries", sum(output.read_bytes().count(b"\n") for output in outputs), "of", extra)
-    assert (redis.pending("s", "g"), redis("XLEN", "s:dead")) == ({}, 0)
+    if kind:  # an item has no origin, so a pusher's repeat gets an id of its own
+        assert {line.split()[1] for line in seen} == set(numbers(extra))
+        assert (redis("LLEN", "s"), redis("XLEN", "s:pending")) == (0, 0)
+    else:
+        assert sorted(line.split()[1] for line in seen) == sorted(numbers(extra))
+        assert redis.pending("s", "g") == {}
+    assert len({line.split()[0] for line in seen}) == len(seen)
+    assert redis("XLEN", "s:dead") == 0
 
 
 def private_kib(child):

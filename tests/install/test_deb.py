@@ -42,7 +42,7 @@ def pkg_config(run, lib):
 def test_it_depends_on_what_it_links_and_no_more(run, deb):
     depends = re.sub(r"\(.*?\)|,", "", run("dpkg-deb", "--field", deb, "Depends")).split()
     names = {re.match(r"\D+", package)[0] for package in depends}
-    assert names == {"libbsd", "libc", "libhiredis", "libjansson", "libmd"}
+    assert names == {"libbsd", "libc", "libhiredis", "libjansson", "libmd", "libssl"}
 
 
 def test_its_files_are_roots_and_where_debian_looks(run, deb, usr):

@@ -125,13 +125,13 @@ static const char *parse_socket(char *rest, struct address *address)
 const char *address_parse(const char *url, struct address *address)
 {
     *address = (struct address){.storage = must(strdup(url))};
-    char *server = after(address->storage, "redis://");
+    char *secure = after(address->storage, "rediss://");
+    char *server = secure != NULL ? secure : after(address->storage, "redis://");
     char *rest = server != NULL ? server : after(address->storage, "unix://");
 
-    if (after(address->storage, "rediss://") != NULL)
-        return "TLS is not supported: connect through a tunnel, such as stunnel or ssh -L";
+    address->wants_tls = secure != NULL;
     if (rest == NULL)
-        return "it starts with neither redis:// nor unix://";
+        return "it starts with neither redis:// nor unix:// nor rediss://";
     rest = parse_login(rest, server ? end_of_login(rest) : end_of_socket_login(rest), address);
     if (address->user != NULL && address->password == NULL)
         return "it has a user but no password: write USER:PASSWORD@ or :PASSWORD@, or "

@@ -11,6 +11,7 @@
 struct address {
     const char *host; /* NULL for a Unix socket */
     uint64_t port;
+    bool wants_tls;
     const char *path;
     uint64_t database;
     const char *user;     /* or NULL */

@@ -16,9 +16,12 @@ enum {
 struct job {
     const char *channel;
     struct address address;
-    const char *stream;
-    char *pushers_key; /* STREAM:pushers */
-    char *dead_key;    /* STREAM:dead */
+    const struct tls_calls *tls; /* NULL unless the URL is rediss:// */
+    const char *key;             /* the stream or the list, as it was given */
+    const char *list;            /* KEY with --list, else NULL */
+    char *stream;                /* the one that pullers read: KEY, or with --list KEY:pending */
+    char *pushers_key;           /* KEY:pushers */
+    char *dead_key;              /* KEY:dead */
     const char *field;
     int64_t grace_ns;
 
@@ -38,7 +41,7 @@ struct job {
     } origin;
 };
 
-/* A process has one. It is fixed before push() or pull() starts. */
+/* A process has one. It is fixed before any of the three below starts. */
 extern struct job job;
 
 /* How a step went. Either kind of trouble has been reported, as far as it needs to be. */
@@ -51,6 +54,7 @@ enum step {
 /* Each returns the exit code. */
 int push(shmq_reader *reader);
 int pull(shmq_writer *writer);
+int requeue(void);
 
 /* Report the library's failure rc, unless it is SHMQ_OK. */
 static inline enum step step_for(int rc)

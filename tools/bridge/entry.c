@@ -83,7 +83,7 @@ bool entry_parse(const redisReply *reply, struct stream_entry *entry)
     return true;
 }
 
-void entry_append(struct link *link, uint64_t identity, const shmq_msg *msg)
+static void append_to_stream(struct link *link, uint64_t identity, const shmq_msg *msg)
 {
     struct id_text origin;
     struct short_text tag = msg->tag != 0 ? number_text(msg->tag) : (struct short_text){""};
@@ -96,4 +96,44 @@ void entry_append(struct link *link, uint64_t identity, const shmq_msg *msg)
     for (size_t i = 0; i < count; i++)
         sizes[i] = words[i] == msg->data ? msg->size : strlen(words[i]);
     link_append_words(link, count, words, sizes);
+}
+
+void entry_append(struct link *link, uint64_t identity, const shmq_msg *msg)
+{
+    if (job.list != NULL)
+        link_append(link, "LPUSH %s %b", job.list, msg->data, msg->size);
+    else
+        append_to_stream(link, identity, msg);
+}
+
+static size_t count_words(const char *const *words)
+{
+    size_t count = 0;
+
+    while (words[count] != NULL)
+        count++;
+    return count;
+}
+
+void entry_append_copy(struct link *link, const char *const *before,
+                       const struct stream_entry *entry, size_t own, const char *const *after)
+{
+    size_t first = count_words(before);
+    size_t last = first + own;
+    size_t count = last + count_words(after);
+    const char **words = must(calloc(count + 1, sizeof *words));
+    size_t *sizes = must(calloc(count + 1, sizeof *sizes));
+
+    for (size_t i = 0; i < count; i++) {
+        if (i >= first && i < last) {
+            words[i] = entry->fields->element[i - first]->str;
+            sizes[i] = entry->fields->element[i - first]->len;
+        } else {
+            words[i] = i < first ? before[i] : after[i - last];
+            sizes[i] = strlen(words[i]);
+        }
+    }
+    link_append_words(link, count, words, sizes);
+    free(sizes);
+    free(words);
 }

@@ -34,7 +34,12 @@ struct stream_entry {
 /* False if the reply is NULL or no entry. */
 bool entry_parse(const redisReply *reply, struct stream_entry *entry);
 
-/* Pipeline the XADD for a message of the channel with this identity. */
+/* Pipeline the XADD, or the LPUSH, for a message of the channel with this identity. */
 void entry_append(struct link *link, uint64_t identity, const shmq_msg *msg);
+
+/* Pipeline the words of `before`, the first `own` of the entry's names and values, and the words
+ * of `after`. Both lists end with NULL. */
+void entry_append_copy(struct link *link, const char *const *before,
+                       const struct stream_entry *entry, size_t own, const char *const *after);
 
 #endif

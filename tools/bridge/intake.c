@@ -3,11 +3,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "bridge/list.h"
 #include "bridge/pull.h"
 #include "bridge/retry.h"
 
 #define CLAIM_EVERY_MAX_NS SHMQ_MS(1000)
-#define BLOCK_MS           "200"
+#define BLOCK_NS           SHMQ_MS(200)
+#define REFUSED_WAIT_NS    SHMQ_MS(10)
 
 enum {
     REPLY_BYTES = 1 << 20, /* what one read aims to stay under */
@@ -85,6 +87,7 @@ static void admit(struct puller *p, const struct stream_entry *entry)
     if (held != NULL)
         ledger_remove(&p->ledger, held);
     held = ledger_add(&p->ledger, entry->id);
+    p->has_seen_run = true;
     held->reason = objection(p, entry);
     if (held->reason == NULL)
         in->arrivals[in->count++] = (struct arrival){*entry, held};
@@ -138,6 +141,7 @@ static enum step admit_read(struct puller *p, const redisReply *reply)
         reply_part(reply_part(reply, 0, REDIS_REPLY_ARRAY), 1, REDIS_REPLY_ARRAY);
     bool empty = reply->type == REDIS_REPLY_NIL || (entries != NULL && entries->elements == 0);
 
+    p->intake.found_none = empty && p->intake.asked == SOURCE_NEW;
     if (empty && p->intake.asked == SOURCE_OWN)
         p->intake.recovering = false;
     return empty ? STEP_OK : admit_all(p, entries);
@@ -163,12 +167,24 @@ static enum step admit_claimed(struct puller *p, const redisReply *reply)
     return step;
 }
 
+/* A Redis that is out of memory refuses the wait, and its list must be emptied all the same. */
+static enum step end_list_wait(struct intake *in)
+{
+    in->found_none = false;
+    if (!reply_refuses(in->reply, "OOM command not allowed"))
+        return link_judge(in->reply);
+    pause_for(REFUSED_WAIT_NS);
+    return STEP_OK;
+}
+
 static enum step take_reply(struct puller *p)
 {
     struct intake *in = &p->intake;
-    enum step step = link_judge(in->reply);
+    enum step step;
 
-    if (step == STEP_OK)
+    if (in->asked == SOURCE_LIST_WAIT)
+        step = end_list_wait(in);
+    else if ((step = link_judge(in->reply)) == STEP_OK)
         step = in->asked == SOURCE_CLAIMED ? admit_claimed(p, in->reply) : admit_read(p, in->reply);
     in->asked = SOURCE_NONE;
     if (in->count == 0)
@@ -206,6 +222,26 @@ static size_t how_many(const struct puller *p, uint64_t places, bool eager)
     return eager || room >= most / 4 ? MIN(most, room) : 0;
 }
 
+static enum step ask_for_new(struct intake *in, const char *count)
+{
+    in->asked = SOURCE_NEW;
+    if (job.list == NULL) {
+        link_append(&in->link, "XREADGROUP GROUP %s %s COUNT %s BLOCK %d STREAMS %s >", job.group,
+                    job.consumer, count, (int)(BLOCK_NS / NS_PER_MS), job.stream);
+        return link_flush(&in->link);
+    }
+    if (in->found_none) {
+        in->asked = SOURCE_LIST_WAIT;
+        list_append_wait(&in->link, BLOCK_NS);
+        return link_flush(&in->link);
+    }
+    /* What a death leaves between these two is unread, and so goes to the next reader. */
+    list_append_move(&in->link, in->asked_count);
+    link_append(&in->link, "XREADGROUP GROUP %s %s COUNT %s STREAMS %s >", job.group, job.consumer,
+                count, job.stream);
+    return link_reply(&in->link, NULL);
+}
+
 enum step intake_ask(struct puller *p, uint64_t places, bool eager)
 {
     struct intake *in = &p->intake;
@@ -225,10 +261,7 @@ enum step intake_ask(struct puller *p, uint64_t places, bool eager)
                     job.consumer, number_text((uint64_t)job.claim_after_ns / SHMQ_MS(1)).text,
                     entry_id_text(in->claim_cursor).text, count.text);
     } else {
-        in->asked = SOURCE_NEW;
-        link_append(&in->link, "XREADGROUP GROUP %s %s COUNT %s BLOCK " BLOCK_MS " STREAMS %s >",
-                    job.group, job.consumer, count.text, job.stream);
-        return link_flush(&in->link);
+        return ask_for_new(in, count.text);
     }
     /* These replies may name entries that we hold, which would seem new if settled meanwhile. */
     enum step step = link_await(&in->link, &in->reply);

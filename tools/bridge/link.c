@@ -2,8 +2,8 @@
  * One connection to Redis: pipelined commands, bounded waits, and what each refusal means.
  *
  * The socket never blocks. All waiting is done here, so that silence and signals can end it. So is
- * the writing: hiredis moves all that is left after each partial write, which takes quadratic time,
- * and after a failed one it will not read the reply that says why.
+ * the moving of bytes: hiredis moves all that is left after each partial write, which takes
+ * quadratic time, and after a failed one it will not read the reply that says why.
  */
 #include "bridge/link.h"
 
@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 
 #include "bridge/retry.h"
+#include "bridge/tls.h"
 
 #define SILENCE_MAX_NS SHMQ_MS(15000)
 #define IDLE_MAX_NS    SHMQ_MS(1000)
@@ -33,8 +34,9 @@ bool reply_refuses(const redisReply *reply, const char *words)
 static bool will_pass(const char *error)
 {
     static const char *const passing[] = {
-        "LOADING ", "BUSY ",      "OOM ",        "MISCONF ",    "READONLY ",
-        "NOGROUP ", "UNBLOCKED ", "MASTERDOWN ", "NOREPLICAS ", "ERR max number of clients",
+        "LOADING ",     "BUSY ",      "OOM ",        "MISCONF ",    "READONLY ",
+        "NOGROUP ",     "UNBLOCKED ", "MASTERDOWN ", "NOREPLICAS ", "ERR max number of clients",
+        "CLUSTERDOWN ", "TRYAGAIN ",
     };
     /* Before version 7, an error inside a script comes wrapped in another. */
     bool wrapped = starts_with(error, "ERR Error running script");
@@ -47,7 +49,8 @@ static bool will_pass(const char *error)
 
 static enum step refused(const char *cause)
 {
-    report("cannot use stream \"%s\" at %s: %s", job.stream, job.address.shown, cause);
+    report("cannot use %s \"%s\" at %s: %s", job.list != NULL ? "list" : "stream", job.key,
+           job.address.shown, cause);
     return STEP_FAILED;
 }
 
@@ -57,10 +60,15 @@ enum step link_judge(const redisReply *reply)
         return STEP_OK;
     if (will_pass(reply->str))
         return outage(reply->str);
-    if (!starts_with(reply->str, "NOAUTH "))
-        return refused(reply->str);
-    refused("Redis wants a password");
-    hint("set " PASSWORD_VARIABLE ", or put it in the URL");
+    bool wants_login = starts_with(reply->str, "NOAUTH ");
+
+    refused(wants_login ? "Redis wants a password" : reply->str);
+    if (wants_login)
+        hint("set " PASSWORD_VARIABLE ", or put it in the URL");
+    else if (starts_with(reply->str, "CROSSSLOT "))
+        hint("on a cluster, the name needs a hash tag, as in \"{%s}\"", job.key);
+    else if (starts_with(reply->str, "MOVED "))
+        hint("the cluster keeps that name on another node, which the URL must lead to");
     return STEP_FAILED;
 }
 
@@ -72,6 +80,41 @@ enum step link_confused(void)
 static enum step broken(const struct link *link)
 {
     return link->redis->err == REDIS_ERR_PROTOCOL ? link_confused() : outage(link->redis->errstr);
+}
+
+static enum step transfer_failed(struct transfer transfer)
+{
+    return transfer.is_final ? refused(transfer.problem) : outage(transfer.problem);
+}
+
+static struct transfer plain_transfer(ssize_t result, short event)
+{
+    if (result > 0)
+        return (struct transfer){.bytes = (size_t)result};
+    if (result < 0 && errno == EAGAIN)
+        return (struct transfer){.wait_for = event};
+    return transfer_failure(result < 0 ? errno : 0);
+}
+
+static struct transfer send_some(struct link *link, const char *data, size_t size)
+{
+    return link->tls != NULL
+               ? job.tls->send(link->tls, data, size)
+               : plain_transfer(send(link->redis->fd, data, size, MSG_NOSIGNAL), POLLOUT);
+}
+
+/* Give the parser what has come. */
+static enum step receive_some(struct link *link)
+{
+    char data[RECEIVE_BYTES];
+    struct transfer got = link->tls != NULL
+                              ? job.tls->receive(link->tls, data)
+                              : plain_transfer(recv(link->redis->fd, data, sizeof data, 0), POLLIN);
+
+    if (got.problem != NULL)
+        return transfer_failed(got);
+    redisReaderFeed(link->redis->reader, data, got.bytes); /* a failure shows when it is parsed */
+    return STEP_OK;
 }
 
 /* Wait a while for the socket, and set *ready if it is worth trying. */
@@ -111,19 +154,18 @@ enum step link_flush(struct link *link)
 
     link->heard_ns = clock_now_ns();
     for (size_t done = 0; step == STEP_OK && done < link->unsent_size;) {
-        ssize_t sent =
-            send(link->redis->fd, link->unsent + done, link->unsent_size - done, MSG_NOSIGNAL);
+        struct transfer sent = send_some(link, link->unsent + done, link->unsent_size - done);
         bool ready;
 
-        if (sent >= 0) {
-            done += (size_t)sent;
+        if (sent.bytes > 0) {
+            done += sent.bytes;
             link->heard_ns = clock_now_ns();
-        } else if (errno == EAGAIN) {
-            step = wait_patiently(link, POLLOUT, &ready);
-        } else if (errno == EPIPE || errno == ECONNRESET) {
+        } else if (sent.wait_for != 0) {
+            step = wait_patiently(link, sent.wait_for, &ready);
+        } else if (sent.is_hang_up) {
             break;
         } else {
-            step = outage(strerror(errno));
+            step = transfer_failed(sent);
         }
     }
     forget_unsent(link);
@@ -134,9 +176,11 @@ enum step link_flush(struct link *link)
 static enum step take_reply(struct link *link, bool ready, redisReply **reply)
 {
     void *parsed = NULL;
+    enum step step = ready ? receive_some(link) : STEP_OK;
 
-    if ((ready && redisBufferRead(link->redis) != REDIS_OK) ||
-        redisGetReplyFromReader(link->redis, &parsed) != REDIS_OK)
+    if (step != STEP_OK)
+        return step;
+    if (redisGetReplyFromReader(link->redis, &parsed) != REDIS_OK)
         return broken(link);
     *reply = parsed;
     return STEP_OK;
@@ -265,6 +309,8 @@ enum step link_open(struct link *link)
                                      : redisConnectUnixNonBlock(address->path));
     if (link->redis->err != 0)
         return broken(link);
+    if (job.tls != NULL)
+        link->tls = job.tls->open(link->redis->fd, address->host);
     if (address->password != NULL)
         step = log_in(link, address);
     if (step != STEP_OK)
@@ -280,6 +326,9 @@ enum step link_open(struct link *link)
 void link_close(struct link *link)
 {
     forget_unsent(link);
+    if (link->tls != NULL)
+        job.tls->close(link->tls);
+    link->tls = NULL;
     redisFree(link->redis);
     link->redis = NULL;
 }

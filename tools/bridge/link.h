@@ -8,6 +8,7 @@
 
 struct link {
     redisContext *redis; /* NULL while closed */
+    struct tls *tls;     /* NULL without it */
     int64_t heard_ns;    /* when bytes last moved, or a command was sent */
     char *unsent;        /* the pipeline */
     size_t unsent_size;

@@ -1,5 +1,5 @@
 /*
- * shmq-bridge pull: from a stream to a channel. This is the loop, and how it ends.
+ * shmq-bridge pull: from a stream or a list to a channel. This is the loop, and how it ends.
  *
  * An entry stays pending in Redis for as long as its message is in the channel. So if the whole
  * machine is lost, Redis still knows what was not finished, and another puller claims it.
@@ -36,6 +36,7 @@ static enum step look_for_end(struct puller *p)
 {
     enum step step = stream_ending(&p->link, ends_by_closing(p) ? 0 : p->ledger.count, &p->ending);
 
+    p->has_seen_run |= step == STEP_OK && !p->ending.ended;
     if (step != STEP_OK || !p->ending.ended || (ends_by_closing(p) && !p->ending.failed))
         return step;
     int rc = shmq_writer_complete(p->writer, p->ending.failed ? p->ending.error : NULL);
@@ -50,7 +51,8 @@ static enum step refresh_if_due(struct puller *p)
     if (clock_now_ns() < p->refresh_due_ns)
         return STEP_OK;
     p->refresh_due_ns = clock_now_ns() + job.claim_after_ns / 4;
-    return keep_fresh(p);
+    enum step step = keep_fresh(p);
+    return step == STEP_OK ? stream_remove_consumers(&p->link, false) : step;
 }
 
 static bool wants_entries(const struct puller *p, const struct loop *loop)
@@ -201,6 +203,8 @@ static enum step run_loop(struct puller *p)
         step = settle(p, true);
     if (step == STEP_OK)
         step = give_up_unsent(p);
+    if (step == STEP_OK)
+        step = stream_remove_consumers(&p->link, true);
     if (step == STEP_OK && loop.channel != SHMQ_OK && stop_signal() == 0)
         step = explain_early_end(p);
     return step;
@@ -212,7 +216,7 @@ static enum step session(void *context)
     enum step step = link_open(&p->link);
 
     if (step == STEP_OK)
-        step = stream_prepare(&p->link);
+        step = stream_prepare(&p->link, job.group);
     if (step == STEP_OK)
         step = intake_open(p);
     if (step == STEP_OK)
@@ -222,6 +226,13 @@ static enum step session(void *context)
     return step;
 }
 
+static void explain_old_end(void)
+{
+    report("\"%s\" had ended before this puller started, and has nothing more for it", job.key);
+    hint("if a new run is meant, delete \"%s\" in Redis first, or give --pushers 0",
+         job.pushers_key);
+}
+
 int pull(shmq_writer *writer)
 {
     struct puller p = {.writer = writer, .config = shmq_writer_config(writer)};
@@ -229,13 +240,16 @@ int pull(shmq_writer *writer)
     ledger_remove_orphans();
     if (!ledger_open(&p.ledger, writer))
         return EXIT_FAILURE;
+    p.has_seen_run = p.ledger.count > 0;
     int status = run_sessions(session, &p);
+    if (p.ending.ended && !p.has_seen_run)
+        explain_old_end();
     if (stop_signal() != 0 && p.ledger.count > 0)
         report("%zu of the entries that it read are not finished, and stay pending in \"%s\"",
                p.ledger.count, job.stream);
     ledger_close(&p.ledger, p.ledger.count > 0 && !p.deserted);
     if (!p.ending.failed)
         return status;
-    report("\"%s\" ended with an error: %s", job.stream, p.ending.error);
+    report("\"%s\" ended with an error: %s", job.key, p.ending.error);
     return EXIT_FAILURE;
 }

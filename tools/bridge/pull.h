@@ -10,6 +10,7 @@ enum source {
     SOURCE_OWN,     /* entries that are pending for this consumer */
     SOURCE_CLAIMED, /* entries that another has left idle for too long */
     SOURCE_NEW,
+    SOURCE_LIST_WAIT, /* no entries, but word that the list may have items again */
 };
 
 /* An entry that has been read, and waits for its place in the channel. */
@@ -30,6 +31,7 @@ struct intake {
     size_t usual_size;   /* of recent payloads */
     size_t usual_weight; /* the bytes of our own memory that recent entries took, each */
     bool told_of_dead;
+    bool found_none; /* the latest read of new entries was empty */
 
     redisReply *reply; /* what the arrivals point into */
     struct arrival arrivals[BATCH_MAX];
@@ -47,6 +49,7 @@ struct puller {
     int64_t settled_ns; /* when an entry was last acked, or the workers were checked on */
     int64_t refresh_due_ns;
     bool told_of_burials;
+    bool has_seen_run; /* it has had an entry, or has found that the end is still to come */
     struct ending ending;
 };
 

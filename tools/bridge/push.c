@@ -1,8 +1,8 @@
 /*
- * shmq-bridge push: from a channel to a stream.
+ * shmq-bridge push: from a channel to a stream or a list.
  *
- * A message stays leased until Redis has answered its XADD with an id. So whichever of the two dies
- * first, the message is in the channel or in the stream, and at worst in both.
+ * A message stays leased until Redis has confirmed its XADD or LPUSH. So whichever of the two dies
+ * first, the message is in the channel or in Redis, and at worst in both.
  */
 #include <inttypes.h>
 #include <string.h>
@@ -82,14 +82,20 @@ static enum step send_batch(struct pusher *p)
             unsent_bytes = 0;
         }
     }
-    link_append(&p->link, "XLEN %s", job.stream);
+    stream_append_length(&p->link);
     return step == STEP_OK ? link_flush(&p->link) : step;
+}
+
+static bool is_confirmation(const redisReply *reply)
+{
+    struct entry_id id;
+
+    return job.list != NULL ? reply->type == REDIS_REPLY_INTEGER : entry_id_parse(reply, &id);
 }
 
 static enum step await_confirmation(struct pusher *p, const shmq_msg *msg)
 {
     redisReply *reply;
-    struct entry_id id;
     enum step step = link_await(&p->link, &reply);
 
     if (step != STEP_OK)
@@ -97,7 +103,7 @@ static enum step await_confirmation(struct pusher *p, const shmq_msg *msg)
     if (reply_refuses(reply, "Protocol error: invalid bulk length")) {
         dead_letter(p, msg, "it is over Redis's proto-max-bulk-len");
         step = outage("it hung up on a message over its proto-max-bulk-len, now a dead letter");
-    } else if ((step = link_judge(reply)) == STEP_OK && !entry_id_parse(reply, &id)) {
+    } else if ((step = link_judge(reply)) == STEP_OK && !is_confirmation(reply)) {
         step = link_confused();
     }
     freeReplyObject(reply);
@@ -181,7 +187,7 @@ static enum step wait_for_room(struct pusher *p, size_t *room)
         if (pause_ns == PAUSE_MAX_NS && clock_now_ns() >= p->chores_due_ns) {
             if (!p->told_of_backlog)
                 report("waiting for %s: \"%s\" has reached --max-backlog %" PRIu64,
-                       job.no_trim ? "another client to trim" : "consumers", job.stream,
+                       job.no_trim ? "another client to trim" : "consumers", job.key,
                        job.max_backlog);
             p->told_of_backlog = true;
             break;
@@ -243,7 +249,7 @@ static enum step session(void *context)
     enum step step = link_open(&p->link);
 
     if (step == STEP_OK)
-        step = stream_prepare(&p->link);
+        step = stream_prepare(&p->link, NULL);
     if (step == STEP_OK)
         step = do_chores(p);
     while (step == STEP_OK && p->end == 0 && stop_signal() == 0)

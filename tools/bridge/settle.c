@@ -5,16 +5,9 @@
  * its copy in the dead stream. It leaves the ledger after that. A death between any two of these
  * steps leaves the later ones to be done again.
  */
-#include <string.h>
-
+#include "bridge/dead.h"
+#include "bridge/list.h"
 #include "bridge/pull.h"
-
-enum {
-    SCRIPT_WORDS_MAX = 7000, /* Lua unpacks fewer than 8000 */
-};
-
-static const char bury_script[] =
-    EVEN_IF_FULL "return redis.call('XADD', KEYS[2], '*', unpack(ARGV))\n";
 
 struct id_batch {
     struct held *held[BATCH_MAX];
@@ -46,8 +39,9 @@ static enum step send_ids(struct puller *p, const char *const *before, const str
 /* XACK's count says nothing: it is 0 for a repeat and for a missing group. Reads notice that. */
 static enum step ack(struct puller *p, struct id_batch *batch)
 {
-    enum step step = send_ids(p, (const char *[]){"XACK", job.stream, job.group, NULL}, batch,
-                              (const char *[]){NULL});
+    const char *const xack[] = {"XACK", job.stream, job.group, NULL};
+    enum step step =
+        send_ids(p, job.list != NULL ? list_ack_words() : xack, batch, (const char *[]){NULL});
 
     for (size_t i = 0; step == STEP_OK && i < batch->count; i++) {
         ledger_remove(&p->ledger, batch->held[i]);
@@ -57,37 +51,6 @@ static enum step ack(struct puller *p, struct id_batch *batch)
         p->settled_ns = clock_now_ns();
     batch->count = 0;
     return step;
-}
-
-/* Pipeline the XADD of the entry's own fields, if it still has any, followed by ours. */
-static void append_dead_entry(struct puller *p, const struct stream_entry *entry,
-                              const char *reason)
-{
-    struct id_text id = entry_id_text(entry->id);
-    const char *scripted[] = {"EVAL", bury_script, "2", job.stream, job.dead_key};
-    const char *plain[] = {"XADD", job.dead_key, "*"};
-    const char *tail[] = {"reason", reason,    "entry",    id.text,
-                          "group",  job.group, "consumer", job.consumer};
-    size_t own = entry->fields != NULL ? entry->fields->elements : 0;
-    const char **head = own <= SCRIPT_WORDS_MAX ? scripted : plain;
-    size_t first = (head == scripted ? sizeof scripted : sizeof plain) / sizeof *head;
-    size_t last = first + own;
-    size_t count = last + sizeof tail / sizeof *tail;
-    const char **words = must(calloc(count, sizeof *words));
-    size_t *sizes = must(calloc(count, sizeof *sizes));
-
-    for (size_t i = 0; i < count; i++) {
-        if (i >= first && i < last) {
-            words[i] = entry->fields->element[i - first]->str;
-            sizes[i] = entry->fields->element[i - first]->len;
-        } else {
-            words[i] = i < first ? head[i] : tail[i - last];
-            sizes[i] = strlen(words[i]);
-        }
-    }
-    link_append_words(&p->link, count, words, sizes);
-    free(sizes);
-    free(words);
 }
 
 enum burial {
@@ -110,7 +73,7 @@ static enum step copy_to_dead_stream(struct puller *p, struct entry_id id, const
     *burial =
         entry_parse(reply_part(reply, 0, REDIS_REPLY_ARRAY), &entry) ? BURIAL_WHOLE : BURIAL_EMPTY;
     entry.id = id;
-    append_dead_entry(p, &entry, reason);
+    dead_append(&p->link, &entry, reason);
     freeReplyObject(reply);
 
     step = link_await(&p->link, &reply);

@@ -1,5 +1,5 @@
 /*
- * The stream as a whole: setting it up, trimming it, and its end.
+ * The stream or list as a whole: setting it up, trimming it, its consumers, and its end.
  *
  * Each of these decides on what it reads from several commands, so each is a script, between whose
  * commands no other client's can come. They write only where they must: a Redis that is out of
@@ -12,17 +12,20 @@
 
 #define FAILED "failed: "
 
-/* The end of a stream that has been deleted is not the end of the next one of its name. */
+/*
+ * The end of a stream that has been deleted is not the end of the next one of its name. A list is
+ * deleted whenever it is empty, so there that says nothing.
+ */
 static const char prepare_script[] =
-    "local stream, group = KEYS[1], ARGV[1]\n"
-    "for i, wanted in ipairs{'stream', 'hash', 'stream'} do\n"
+    "local stream, is_list, group = KEYS[1], KEYS[4] ~= KEYS[1], ARGV[1]\n"
+    "for i, wanted in ipairs{'stream', 'hash', 'stream', is_list and 'list' or nil} do\n"
     "  local kind = redis.call('TYPE', KEYS[i]).ok\n"
     "  if kind ~= wanted and kind ~= 'none' then\n"
     "    return {err = 'WRONGTYPE the key \"' .. KEYS[i] .. '\" holds a ' .. kind ..\n"
     "                  ', not a ' .. wanted}\n"
     "  end\n"
     "end\n"
-    "if redis.call('TYPE', stream).ok == 'none' then\n"
+    "if not is_list and redis.call('TYPE', stream).ok == 'none' then\n"
     "  redis.call('XGROUP', 'CREATE', stream, 'new', 0, 'MKSTREAM')\n"
     "  redis.call('XGROUP', 'DESTROY', stream, 'new')\n"
     "  redis.call('DEL', KEYS[2])\n"
@@ -59,11 +62,26 @@ static const char trim_script[] = GROUPS_FUNCTION
     "if floor then redis.call('XTRIM', KEYS[1], 'MINID', floor) end\n"
     "return redis.call('XLEN', KEYS[1])\n";
 
+/*
+ * Deleting a consumer forgets what it has pending, hence the script. A live one that has nothing
+ * loses nothing, since its next read makes it again. A refusal only leaves the group untidy.
+ */
+static const char consumers_script[] =
+    "local group, leaver, idle_ms = ARGV[1], ARGV[2], tonumber(ARGV[3])\n"
+    "for _, list in ipairs(redis.pcall('XINFO', 'CONSUMERS', KEYS[1], group)) do\n"
+    "  local consumer = {}\n"
+    "  for i = 1, #list, 2 do consumer[list[i]] = list[i + 1] end\n"
+    "  if consumer.pending == 0 and (consumer.name == leaver or consumer.idle >= idle_ms) then\n"
+    "    redis.pcall('XGROUP', 'DELCONSUMER', KEYS[1], group, consumer.name)\n"
+    "  end\n"
+    "end\n";
+
 /* Returns nil, "done", or a pusher's failure. */
 static const char ending_script[] = GROUPS_FUNCTION
     "local name, consumer, least, held = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])\n"
     "local pushers, ending = redis.call('HVALS', KEYS[2]), 'done'\n"
     "if #pushers < least then return end\n"
+    "if KEYS[3] ~= KEYS[1] and redis.call('LLEN', KEYS[3]) > 0 then return end\n"
     "for _, state in ipairs(pushers) do\n"
     "  if string.find(state, '^" FAILED "') then ending = state\n"
     "  elseif state ~= 'done' then return end\n"
@@ -78,17 +96,30 @@ static const char ending_script[] = GROUPS_FUNCTION
     "  end\n"
     "end\n";
 
-enum step stream_prepare(struct link *link)
+enum step stream_prepare(struct link *link, const char *group)
 {
-    link_append(link, "EVAL %s 3 %s %s %s %s", prepare_script, job.stream, job.pushers_key,
-                job.dead_key, job.group != NULL ? job.group : "");
+    link_append(link, "EVAL %s 4 %s %s %s %s %s", prepare_script, job.stream, job.pushers_key,
+                job.dead_key, job.key, group ?: "");
+    return link_reply(link, NULL);
+}
+
+void stream_append_length(struct link *link)
+{
+    link_append(link, job.list != NULL ? "LLEN %s" : "XLEN %s", job.key);
+}
+
+enum step stream_remove_consumers(struct link *link, bool is_leaving)
+{
+    link_append(link, "EVAL %s 1 %s %s %s %s", consumers_script, job.stream, job.group,
+                is_leaving ? job.consumer : "",
+                number_text((uint64_t)job.claim_after_ns / SHMQ_MS(1)).text);
     return link_reply(link, NULL);
 }
 
 enum step stream_trim(struct link *link, uint64_t *length)
 {
-    if (job.no_trim)
-        link_append(link, "XLEN %s", job.stream);
+    if (job.no_trim || job.list != NULL)
+        stream_append_length(link);
     else
         link_append(link, "EVAL %s 1 %s", trim_script, job.stream);
     return link_number(link, length);
@@ -116,8 +147,9 @@ enum step stream_ending(struct link *link, size_t held, struct ending *ending)
 {
     redisReply *reply;
 
-    link_append(link, "EVAL %s 2 %s %s %s %s %s %s", ending_script, job.stream, job.pushers_key,
-                job.group, job.consumer, number_text(job.pushers).text, number_text(held).text);
+    link_append(link, "EVAL %s 3 %s %s %s %s %s %s %s", ending_script, job.stream, job.pushers_key,
+                job.key, job.group, job.consumer, number_text(job.pushers).text,
+                number_text(held).text);
     enum step step = link_reply(link, &reply);
     if (step != STEP_OK)
         return step;

@@ -1,5 +1,5 @@
 /*
- * The stream as a whole: setting it up, trimming it, and its end.
+ * The stream or list as a whole: setting it up, trimming it, its consumers, and its end.
  *
  * The end is kept beside the stream, in the hash STREAM:pushers, so that every entry is a message
  * to whoever reads it. Each pushed channel has a field there: "open", "done" or "failed: ERROR".
@@ -15,8 +15,14 @@
  */
 #define EVEN_IF_FULL "redis.call('XACK', KEYS[1], '', '0-0')\n"
 
-/* Check the keys' types, and create the stream and job.group (if set) where they are missing. */
-enum step stream_prepare(struct link *link);
+/* Check the keys' types, and create the stream and the group (unless NULL) if they are missing. */
+enum step stream_prepare(struct link *link, const char *group);
+
+/* Pipeline the command that counts the entries or the items. */
+void stream_append_length(struct link *link);
+
+/* Remove the group's consumers that have nothing pending: the idle ones, and ours if is_leaving. */
+enum step stream_remove_consumers(struct link *link, bool is_leaving);
 
 /* Remove the oldest entries that every group has acked, unless --no-trim, and count the rest. */
 enum step stream_trim(struct link *link, uint64_t *length);

@@ -49,7 +49,7 @@ struct operands {
     int before_dashes; /* how many came before "--"; all, if there was none */
 };
 
-#define VERB_GROUPS_MAX 6
+#define VERB_GROUPS_MAX 8
 #define ANY_NUMBER      INT_MAX
 
 struct verb {
