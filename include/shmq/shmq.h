@@ -79,6 +79,7 @@ const char *shmq_directory(void);
 #define SHMQ_NAME_MAX    200 /* of A-Za-z0-9._- and not starting with . or - */
 #define SHMQ_ERROR_MAX   255 /* bytes kept of a completion's error */
 #define SHMQ_NOTE_MAX    87  /* bytes kept of a nack's reason or a note */
+#define SHMQ_TROUBLE_MAX 31  /* bytes kept of a participant's trouble */
 #define SHMQ_PREVIEW_MAX 64  /* bytes of each payload that shmq_stat() copies */
 
 /* ---- Cancel tokens -------------------------------------------------------------------------- */
@@ -536,6 +537,13 @@ int shmq_writer_fd(shmq_writer *w, int *fd);
 
 /* ---- Inspection ----------------------------------------------------------------------------- */
 
+/*
+ * Say why this process is alive and cannot do its work, such as "database is down". shmq-stat shows
+ * it as an urgent problem, until trouble is NULL or empty or the handle is gone. Takes no lock.
+ */
+int shmq_reader_set_trouble(shmq_reader *r, const char *trouble);
+int shmq_writer_set_trouble(shmq_writer *w, const char *trouble);
+
 typedef enum shmq_state {
     SHMQ_STATE_OPEN,
     SHMQ_STATE_DRAINING, /* completed, with messages still queued or leased */
@@ -570,7 +578,7 @@ typedef struct shmq_participant {
     uint64_t holding; /* reservations or leases; in a crash record, what it held when it died */
     int64_t oldest_held_ns;
     int64_t age_ns; /* since it attached; in a crash record, since it was recovered */
-    uint64_t unused_[4];
+    char trouble[SHMQ_TROUBLE_MAX + 1]; /* what a live one has set, else empty */
 } shmq_participant;
 
 typedef enum shmq_message_state {
@@ -635,6 +643,8 @@ typedef struct shmq_status {
     const shmq_message_info *messages; /* by id, reservations last; with SHMQ_STAT_MESSAGES */
 
     uint64_t identity; /* as shmq_writer_identity() gives it */
+    bool temporary;    /* made by shmq_create_temporary() */
+    bool is_orphan;    /* and nobody has a use for it any more */
 } shmq_status;
 
 enum {

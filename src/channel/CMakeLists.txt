@@ -33,6 +33,7 @@ target_sources(shmq_objects PRIVATE
   api/send.c
   api/settle.c
   api/storage.c
+  api/trouble.c
   api/writer.c
   inspect/drain.c
   inspect/snapshot.c

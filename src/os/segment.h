@@ -114,6 +114,9 @@ int segment_unlink_own(const struct segment_kind *kind, const char *name,
 /* As shmq_claim_open(). */
 int segment_claim(const struct segment_kind *kind, const char *name, shmq_claim **out);
 
+/* Whether it has no claim and no presence. In doubt it says no. */
+bool segment_is_unused(const struct segment *segment);
+
 /* As shmq_list(). */
 int segment_list(const struct segment_kind *kind, int (*visit)(void *context, const char *name),
                  void *context);

@@ -89,6 +89,11 @@ static bool is_unused(int fd)
     return fcntl(fd, F_OFD_GETLK, &claims) == 0 && claims.l_type == F_UNLCK && presence_none_in(fd);
 }
 
+bool segment_is_unused(const struct segment *segment)
+{
+    return is_unused(segment_descriptor(segment));
+}
+
 static bool remove_if_unused(const struct path *path, int fd)
 {
     static const struct segment_kind any_kind = {.noun = "segment"};

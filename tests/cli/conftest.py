@@ -146,6 +146,16 @@ def dead_letter(run, hold):
 
 
 @pytest.fixture
+def troubled(run, name, dead_letter, crash):
+    """One dead letter, two messages queued, and one that a crashed reader holds."""
+    run("shmq-create", name, "--capacity", 4)
+    dead_letter(name, "poison")
+    run("shmq-send", name, "a", "b", "c")
+    crash(name, "lease", 1)
+    return name
+
+
+@pytest.fixture
 def wait_until_waiting(run, wait_for):
     """Waits until a participant waits for this, in the words of shmq-stat --json."""
 

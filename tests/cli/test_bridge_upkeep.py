@@ -86,6 +86,30 @@ def test_dead_letters_come_round_again(run, spawn, redis, new_name, hold, stat, 
     assert run(*requeue(redis, *kind)).stdout == b"requeued 0 dead letters\n"
 
 
+@pytest.mark.parametrize("direction", ["push", "pull"])
+def test_stat_tells_of_a_bridge_that_cannot_use_redis(run, spawn, stopped_redis, name, stat,
+                                                      wait_for, direction):
+    def troubles():
+        return [problem["text"] for problem in stat(name)["problems"]
+                if problem["kind"] == "trouble"]
+
+    redis = stopped_redis
+    run("shmq-create", name)
+    bridge = spawn(*(push(name, redis) if direction == "push" else pull(redis, name)))
+    assert "Redis: No such file" in wait_for(troubles)[0]
+    assert b"Nothing is wrong" not in run("shmq-stat", name).stdout
+    assert b"shmq-bridge" in run("shmq-stat", name, "--check", "--strict", code=1).stderr
+    metric = f'shmq_troubled_participants{{channel="{name}"}} 1'
+    assert metric in run("shmq-stat", name, "--prometheus").stdout.decode()
+    redis.start()
+    wait_for(lambda: not troubles())
+    assert b"Nothing is wrong" in run("shmq-stat", name).stdout
+    redis.kill()
+    wait_for(troubles)
+    bridge.kill()
+    wait_for(lambda: not troubles())
+
+
 def bury(redis, own_fields, group="g"):
     redis.pipeline(("XADD", "s:dead", "*", *own, "reason", "no good", "entry", "1-1",
                     "group", group, "consumer", "c") for own in own_fields)

@@ -1,35 +1,13 @@
-"""shmq-stat --check, --prometheus and --watch, and the example alert rules."""
+"""shmq-stat --check, --prometheus and --watch."""
 import fcntl
-import json
 import os
-import pathlib
 import re
-import shutil
 import signal
 import struct
 import termios
 
 import pytest
-
-DOCS = pathlib.Path(__file__).parents[2] / "docs"
-ALERTS = DOCS / "examples/alerts.yml"
-
-needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is missing")
-
-
-@pytest.fixture
-def troubled(run, name, dead_letter, crash):
-    """One dead letter, two messages queued, and one that a crashed reader holds."""
-    run("shmq-create", name, "--capacity", 4)
-    dead_letter(name, "poison")
-    run("shmq-send", name, "a", "b", "c")
-    crash(name, "lease", 1)
-    return name
-
-
-def samples(run, *names):
-    lines = run("shmq-stat", "--prometheus", *names).stdout.decode().splitlines()
-    return dict(line.split() for line in lines if not line.startswith("#"))
+from metrics import ALERTS, DOCS, needs_promtool, samples
 
 
 def test_check_is_silent_up_to_its_limits(run, troubled):
@@ -48,6 +26,56 @@ def test_check_fails_on_a_missing_or_failed_channel(run, name):
     run("shmq-create", name)
     run("shmq-complete", name, "--error", "oops")
     assert b"oops" in run("shmq-stat", name, "--check", code=1).stderr
+
+
+def test_min_readers_counts_only_readers_that_run(run, name, hold, wait_for):
+    def breach(least):
+        return run("shmq-stat", name, "--check", "--min-readers", least, code=None).stderr
+
+    run("shmq-send", name, "--create", "a", "b")
+    first, second = hold(name, "lease", 1), hold(name, "lease", 1)
+    assert breach(2) == b"" and b"2 running readers, under --min-readers 3" in breach(3)
+    first.send_signal(signal.SIGSTOP)
+    wait_for(lambda: b"1 running reader," in breach(2))
+    for reader in (first, second):
+        reader.kill()
+        reader.wait()
+    run("shmq-stat", name, "--check")
+    run("shmq-stat", name, "--check", "--min-readers", 1, code=1)
+    run("shmq-complete", name)
+    run("shmq-recv", name)
+    assert breach(1) == b""
+
+
+def test_strict_allows_no_urgent_problem(run, troubled):
+    errors = run("shmq-stat", troubled, "--check", "--strict", code=1).stderr
+    assert all(words in errors for words in (b"crashed holding", b"dead letter", b"no reader"))
+    run("shmq-drain", troubled, "--all")
+    assert b"recent-crash" in run("shmq-stat", troubled, "--json").stdout
+    run("shmq-stat", troubled, "--check", "--strict")
+    run("shmq-complete", troubled, "--error", "oops")
+    assert run("shmq-stat", troubled, "--check", "--strict", code=1).stderr.count(b"oops") == 1
+
+
+def test_strict_and_min_readers_cover_streams(run, spawn, name, wait_for):
+    def code(*limits):
+        return run("shmq-stat", name, "--check", *limits, code=None).returncode
+
+    run("shmq-stream", "subscribe", name, "a", "--create")
+    run("shmq-stream", "send", name, "x")
+    assert (code(), code("--strict"), code("--min-readers", 1)) == (0, 1, 1)
+    spawn("shmq-stream", "recv", name, "a")
+    wait_for(lambda: code("--strict", "--min-readers", 1) == 0)
+
+
+def test_all_looks_at_everything_and_expects_the_names(run, own_directory):
+    run("shmq-send", "other", "--create", "a")
+    assert b'"jobs"' in run("shmq-stat", "--check", "--all", "jobs", code=1).stderr
+    run("shmq-create", "jobs")
+    run("shmq-stat", "--check", "--all", "jobs")
+    assert b'"other"' in run("shmq-stat", "--check", "--all", "jobs", "--strict", code=1).stderr
+    assert run("shmq-stat", "--prometheus", "--all", "jobs").stdout.count(b"\nshmq_up{") == 2
+    run("shmq-stat", "--all", code=2)
 
 
 def test_metrics_give_the_channels_figures(run, troubled, new_name):
@@ -79,19 +107,6 @@ def test_promtool_accepts_the_metrics(run, troubled, new_name):
     names = new_name(), troubled, other, troubled, *streams
     metrics = run("shmq-stat", "--prometheus", *names).stdout
     run("promtool", "check", "metrics", input=metrics)
-
-
-@needs_promtool
-def test_the_rules_fire_on_real_metrics(run, troubled, tmp_path):
-    series = [dict(series=key, values=f"{value}+0x5")
-              for key, value in samples(run, troubled).items()]
-    firing = [dict(labels=f'{{alertname="{alert}"}}', value=1)
-              for alert in ["ShmqNoReaders", "ShmqDeadLetters"]]
-    query = dict(expr='count by (alertname) (ALERTS{alertstate="firing"})', eval_time="5m",
-                 exp_samples=firing)
-    test = dict(interval="1m", input_series=series, promql_expr_test=[query])
-    (tmp_path / "test.yml").write_text(json.dumps(dict(rule_files=[str(ALERTS)], tests=[test])))
-    run("promtool", "test", "rules", tmp_path / "test.yml")
 
 
 def test_watch_into_a_pipe_is_plain_and_shows_rates(run, spawn, name, wait_for):

@@ -90,11 +90,34 @@ static void close_with_leases(void **state)
                           "1' 2' sent=2"});
 }
 
+static void set_trouble(void)
+{
+    shmq_reader *r = my_reader();
+    victim_arm();
+    STEPPED(shmq_reader_set_trouble(r, "no database"));
+}
+
+static void check_trouble_is_gone(void)
+{
+    open_reader(book->name); /* in the victim's record, if that is free */
+    const shmq_status *s = status_of(book->name);
+    for (size_t i = 0; i < s->participant_count; i++)
+        assert_string_equal(s->participants[i].trouble, "");
+}
+
+static void report_trouble(void **state)
+{
+    SCENARIO(.set_up = queue_one, .victim = set_trouble, .check = check_trouble_is_gone,
+             .outcomes = {"1 sent=1 crashes=1"});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(attach_as_writer),          TEST(attach_as_reader),  TEST(close_with_reservation),
-        TEST(close_with_message_queued), TEST(close_last_writer), TEST(close_with_leases),
+        TEST(attach_as_writer),       TEST(attach_as_reader),
+        TEST(close_with_reservation), TEST(close_with_message_queued),
+        TEST(close_last_writer),      TEST(close_with_leases),
+        TEST(report_trouble),
     };
     return RUN_SWEEPS(tests);
 }

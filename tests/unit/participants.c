@@ -181,6 +181,29 @@ static void a_containers_channel_is_shared_between_pid_namespaces(void **state)
     assert_delivers(c.r, "inside");
 }
 
+static const char *trouble_of(const char *name, size_t index)
+{
+    return status_of(name)->participants[index].trouble;
+}
+
+static void trouble_lasts_until_it_is_cleared_or_the_handle_goes(void **state)
+{
+    const char *name = new_channel(NULL);
+    shmq_writer *w = open_writer(name);
+    shmq_reader *r = open_reader(name);
+    assert_ok(shmq_writer_set_trouble(w, "a trouble of more than thirty-one bytes"));
+    assert_ok(shmq_reader_set_trouble(r, "no database"));
+    assert_string_equal(trouble_of(name, 0), "a trouble of more than thirty-o");
+    assert_string_equal(trouble_of(name, 1), "no database");
+
+    assert_ok(shmq_reader_set_trouble(r, NULL));
+    assert_string_equal(trouble_of(name, 1), "");
+    close_writer(w);
+    open_writer(name); /* in the same record */
+    assert_string_equal(trouble_of(name, 0), "");
+    assert_rc(SHMQ_EINVAL, shmq_writer_set_trouble(NULL, "x"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +213,7 @@ int main(void)
         TEST(a_full_participant_table_refuses_until_one_closes_or_dies),
         TEST(a_forked_child_can_neither_use_nor_harm_its_parents_handles),
         TEST(a_surviving_child_does_not_keep_its_dead_parent_attached),
+        TEST(trouble_lasts_until_it_is_cleared_or_the_handle_goes),
         TEST(a_handle_outlives_the_thread_that_opened_it),
         TEST(live_processes_of_two_pid_namespaces_are_not_mixed),
         TEST(another_pid_namespace_may_take_over_once_nobody_is_left),

@@ -226,6 +226,11 @@ static enum step session(void *context)
     return step;
 }
 
+static void set_trouble(void *context, const char *trouble)
+{
+    shmq_writer_set_trouble(((struct puller *)context)->writer, trouble);
+}
+
 static void explain_old_end(void)
 {
     report("\"%s\" had ended before this puller started, and has nothing more for it", job.key);
@@ -241,7 +246,7 @@ int pull(shmq_writer *writer)
     if (!ledger_open(&p.ledger, writer))
         return EXIT_FAILURE;
     p.has_seen_run = p.ledger.count > 0;
-    int status = run_sessions(session, &p);
+    int status = run_sessions(session, set_trouble, &p);
     if (p.ending.ended && !p.has_seen_run)
         explain_old_end();
     if (stop_signal() != 0 && p.ledger.count > 0)

@@ -260,6 +260,11 @@ static enum step session(void *context)
     return step;
 }
 
+static void set_trouble(void *context, const char *trouble)
+{
+    shmq_reader_set_trouble(((struct pusher *)context)->reader, trouble);
+}
+
 int push(shmq_reader *reader)
 {
     struct pusher p = {
@@ -268,7 +273,7 @@ int push(shmq_reader *reader)
 
     if (lease_ns > 0)
         p.link = (struct link){.pulse = renew_leases, .context = &p, .pulse_ns = lease_ns / 4};
-    int status = run_sessions(session, &p);
+    int status = run_sessions(session, set_trouble, &p);
     free(p.error);
     return p.end == SHMQ_EFAILED ? EXIT_FAILURE : status;
 }

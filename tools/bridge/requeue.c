@@ -133,7 +133,7 @@ static enum step session(void *context)
 int requeue(void)
 {
     struct requeuer r = {0};
-    int status = run_sessions(session, &r);
+    int status = run_sessions(session, NULL, &r);
 
     if (r.empty > 0)
         report("%" PRIu64 " stay%s in \"%s\", with no message to send again", r.empty,

@@ -13,9 +13,16 @@
 static int64_t outage_began_ns; /* 0 while all is well */
 static int64_t session_began_ns;
 static int64_t reconnect_ns = RECONNECT_MIN_NS;
+static void (*on_trouble)(void *context, const char *trouble);
+static void *trouble_context;
 
 enum step outage(const char *cause)
 {
+    char *trouble = text_of("Redis: %s", cause);
+
+    if (on_trouble != NULL)
+        on_trouble(trouble_context, trouble);
+    free(trouble);
     if (!in_outage()) {
         report("cannot use Redis at %s, and will keep trying: %s", job.address.shown, cause);
         outage_began_ns = clock_now_ns();
@@ -32,16 +39,21 @@ void session_is_healthy(void)
 {
     if (!in_outage() || clock_now_ns() - session_began_ns < PROBATION_NS)
         return;
+    if (on_trouble != NULL)
+        on_trouble(trouble_context, NULL);
     report("Redis at %s is back after %s", job.address.shown,
            time_text(session_began_ns - outage_began_ns).text);
     outage_began_ns = 0;
     reconnect_ns = RECONNECT_MIN_NS;
 }
 
-int run_sessions(enum step (*session)(void *context), void *context)
+int run_sessions(enum step (*session)(void *context),
+                 void (*set_trouble)(void *context, const char *trouble), void *context)
 {
     enum step step;
 
+    on_trouble = set_trouble;
+    trouble_context = context;
     do {
         session_began_ns = clock_now_ns();
         step = session(context);

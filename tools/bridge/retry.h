@@ -9,9 +9,10 @@
 
 /*
  * Run session(context) until it ends in something other than an outage, or a stop signal has come.
- * Returns the exit code.
+ * Returns the exit code. set_trouble, unless NULL, hears of each outage, and gets NULL at its end.
  */
-int run_sessions(enum step (*session)(void *context), void *context);
+int run_sessions(enum step (*session)(void *context),
+                 void (*set_trouble)(void *context, const char *trouble), void *context);
 
 /* Report the cause, unless this outage has been reported. Returns STEP_OUTAGE. */
 enum step outage(const char *cause);

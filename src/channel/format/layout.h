@@ -73,14 +73,22 @@ struct channel_participant {
     alignas(APART) _Atomic uint64_t word; /* see word.h; 0: free */
     _Atomic int64_t attached_ns;
     _Atomic int32_t pid;
-    uint32_t unused;
+    _Atomic uint32_t troubled; /* trouble_mark() of its serial while `trouble` holds */
     char command[COMMAND_BYTES];
     alignas(CACHE_LINE) _Atomic uint32_t holding; /* its marks, roughly; never 0 with any */
     _Atomic uint32_t waiting;                     /* a shmq_waiting */
     _Atomic uint32_t offer;                       /* at capacity 0, the slot it last offered */
+    alignas(32) char trouble[SHMQ_TROUBLE_MAX + 1];
 };
 PINNED(sizeof(struct channel_participant) == 128 &&
-       offsetof(struct channel_participant, holding) == 64);
+       offsetof(struct channel_participant, holding) == 64 &&
+       offsetof(struct channel_participant, trouble) == 96);
+
+/* A mark that an earlier owner of the record has left is not this one, so nobody need clear it. */
+static inline uint32_t trouble_mark(uint64_t serial)
+{
+    return (uint32_t)serial << 1 | 1;
+}
 
 /* Fixed at creation. The places of all the parts follow from these. */
 struct settings {

@@ -215,6 +215,8 @@ static void describe_participants(const struct channel *ch, struct description *
         p.waiting = p.alive && waiting <= SHMQ_WAITING_LOCK ? waiting : SHMQ_WAITING_NOT;
         p.age_ns = clock_span(load_relaxed(&record->attached_ns), d->now_ns);
         copy_shared_text(p.command, record->command, sizeof p.command);
+        if (p.alive && load_acquire(&record->troubled) == trouble_mark(participant_serial(word)))
+            copy_shared_text(p.trouble, record->trouble, sizeof p.trouble);
         d->participants[d->status.participant_count++] = p;
     }
     d->status.participants = d->participants;
@@ -248,6 +250,8 @@ static int describe(const struct channel *ch, unsigned flags, struct description
     s->owner_uid = ch->segment.owner;
     s->segment_bytes = ch->segment.bytes;
     s->slots = ch->slot_count;
+    s->temporary = ch->shared->header.lifetime == SEGMENT_TEMPORARY;
+    s->is_orphan = s->temporary && segment_is_unused(&ch->segment);
 
     bool completed = channel_completed(ch); /* before the slots, or it might seem done too soon */
     uint64_t reaped = total_read(ch, TOTAL_CRASHES);

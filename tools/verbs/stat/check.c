@@ -1,6 +1,7 @@
 /* shmq-stat --check: silent while all is well, else a line for each breach and exit code 1. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/messages.h"
 #include "verbs/stat/stat.h"
@@ -22,6 +23,34 @@ static bool too_old(const char *name, int64_t age_ns, const char *state, int64_t
     return age_ns > limit_ns;
 }
 
+static bool too_few_readers(const char *name, const shmq_participant *all, size_t count,
+                            uint32_t flags, uint64_t least)
+{
+    uint64_t readers = 0;
+
+    for (const shmq_participant *p = all; p < all + count; p++)
+        readers += p->role == SHMQ_ROLE_READER && p->alive && !is_stopped(flags, p);
+    if (readers < least)
+        report("\"%s\" has %" PRIu64 " running reader%s, under --min-readers %" PRIu64, name,
+               readers, plural(readers), least);
+    return readers < least;
+}
+
+/* It frees the problems. A failure and damage are breaches in any case, and have been reported. */
+static bool any_urgent(const char *name, struct problems found)
+{
+    bool is_any = false;
+
+    for (const struct problem *p = found.items; p < found.items + found.count; p++) {
+        if (p->urgent && strcmp(p->kind, "failed") != 0 && strcmp(p->kind, "damaged") != 0) {
+            report("\"%s\": %s", name, p->text);
+            is_any = true;
+        }
+    }
+    free_problems(&found);
+    return is_any;
+}
+
 static bool is_healthy(const struct channel *channel, const struct limits *limits)
 {
     const shmq_status *s = channel->status;
@@ -41,6 +70,10 @@ static bool is_healthy(const struct channel *channel, const struct limits *limit
     breached |= too_many(name, s->dead, "dead letter", "max-dead", limits->dead);
     breached |= too_old(name, s->oldest_queued_ns, "queued", limits->age_ns);
     breached |= too_old(name, s->oldest_lease_ns, "leased", limits->age_ns);
+    if (s->state != SHMQ_STATE_DONE)
+        breached |= too_few_readers(name, s->participants, s->participant_count, s->config->flags,
+                                    limits->least_readers);
+    breached |= limits->is_strict && any_urgent(name, find_problems(channel));
     if (breached)
         hint("\"shmq-stat %s\" says why, and what to do", name);
     return !breached;
@@ -74,6 +107,10 @@ static bool is_healthy_stream(const struct pattern *stream, const struct limits 
     for (size_t i = 0; i < s->subscription_count; i++)
         if (s->subscriptions[i].slow == SHMQ_STREAM_BLOCK)
             breached |= lags_too_far(stream->name, &s->subscriptions[i], limits);
+    if (s->state != SHMQ_STATE_DONE)
+        breached |= too_few_readers(stream->name, s->participants, s->participant_count,
+                                    s->config->flags, limits->least_readers);
+    breached |= limits->is_strict && any_urgent(stream->name, find_stream_problems(stream));
     if (breached)
         hint("\"shmq-stat --kind stream %s\" says why, and what to do", stream->name);
     return !breached;

@@ -94,6 +94,10 @@ static void put_participants(json_t *owner, const shmq_participant *all, size_t 
         put(object, "stopped", json_boolean(is_stopped(flags, p)));
         put(object, "holds_lock", json_boolean(p->holds_lock));
         put(object, "waiting", waits ? json_string(waiting_name(p->waiting)) : json_null());
+        if (p->trouble[0] != '\0')
+            put_text(object, "trouble", p->trouble);
+        else
+            put(object, "trouble", json_null());
         put_seconds(object, "oldest_held_seconds", p->oldest_held_ns);
         put_seconds(object, "attached_seconds", p->age_ns);
     }
@@ -155,6 +159,7 @@ static void put_status(json_t *object, const shmq_status *s, unsigned flags)
     else
         put(object, "error", json_null());
     put(object, "aborted", json_boolean(s->aborted));
+    put(object, "temporary", json_boolean(s->temporary));
     put_count(object, "format_version", s->format_version);
     put_count(object, "owner_uid", s->owner_uid);
     put_settings(object, s->config);

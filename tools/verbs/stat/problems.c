@@ -95,6 +95,10 @@ static void look_at_participant(struct diagnosis *d, const shmq_participant *p)
         describe_crashed(d, p);
     } else if (is_stopped(d->status->config->flags, p)) {
         describe_stopped(d, p);
+    } else if (p->trouble[0] != '\0') {
+        problem(&d->found, "trouble", URGENT,
+                "%s %d (%s) cannot do its work, and says \"%s\"; its own log has more",
+                role_name(p->role), p->pid, p->command, p->trouble);
     } else if (p->holds_lock) {
         problem(&d->found, "lock-held", PASSING, "%s %d (%s) had a lock for all of this look",
                 role_name(p->role), p->pid, p->command);
@@ -207,6 +211,12 @@ struct problems find_problems(const struct channel *channel)
 
     if (d.status == NULL) {
         problem(&d.found, "unreadable", URGENT, "%s", channel->error);
+        return d.found;
+    }
+    if (d.status->is_orphan) {
+        problem(&d.found, "orphan", PASSING,
+                "it is temporary, and the processes that used it have gone");
+        step(&d.found, "removes it, and any other orphans", "shmq-rm --orphans");
         return d.found;
     }
     look_at_channel(&d);

@@ -1,6 +1,7 @@
 /* shmq-stat --prometheus. Labels hold only objects' names and fixed words: none needs escaping. */
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "verbs/stat/stat.h"
 
@@ -15,6 +16,15 @@ struct sample {
 #define PICK(samples, index, out)                                                                  \
     ((index) < sizeof(samples) / sizeof(samples)[0] && (*(out) = (samples)[index], true))
 
+static uint64_t count_troubled(const shmq_status *s)
+{
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < s->participant_count; i++)
+        count += s->participants[i].trouble[0] != '\0';
+    return count;
+}
+
 static bool channel_sample(const shmq_status *s, size_t index, struct sample *out)
 {
     const struct sample samples[] = {
@@ -23,6 +33,7 @@ static bool channel_sample(const shmq_status *s, size_t index, struct sample *ou
         {"state", NULL, ",state=\"draining\"", s->state == SHMQ_STATE_DRAINING},
         {"state", NULL, ",state=\"done\"", s->state == SHMQ_STATE_DONE},
         {"state", NULL, ",state=\"failed\"", s->state == SHMQ_STATE_FAILED},
+        {"temporary", "1 if a program made the channel for its own use.", "", s->temporary},
         {"capacity_messages", "How many messages may be queued.", "", s->config->capacity},
         {"queued_messages", "Messages waiting for a reader.", "", s->queued},
         {"leased_messages", "Messages delivered and not yet settled.", "", s->leased},
@@ -40,6 +51,8 @@ static bool channel_sample(const shmq_status *s, size_t index, struct sample *ou
          count_alive(s, SHMQ_ROLE_WRITER)},
         {"participants", NULL, ",role=\"reader\"", count_alive(s, SHMQ_ROLE_READER)},
         {"crashed_participants", "Crashed participants not yet recovered.", "", count_crashed(s)},
+        {"troubled_participants", "Participants that say that they cannot work.", "",
+         count_troubled(s)},
         {"blocked_writers", "Writers waiting to send.", "", count_blocked_writers(s)},
         {"sent_total", "Messages sent.", "", s->sent},
         {"acked_total", "Messages acked.", "", s->acked},
@@ -208,6 +221,10 @@ static bool print_for_subscriptions(const struct survey *survey, size_t index)
 
 void print_prometheus(const struct survey *survey)
 {
+    printf("# HELP shmq_collected_timestamp_seconds When these metrics were collected.\n"
+           "# TYPE shmq_collected_timestamp_seconds gauge\n"
+           "shmq_collected_timestamp_seconds %lld\n",
+           (long long)time(NULL));
     for (size_t i = 0; i < survey->count; i++) {
         const struct channel *channel = &survey->channels[i];
         struct sample up = {"up", "1 if the channel could be read.", "", channel->status != NULL};

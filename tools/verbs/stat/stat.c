@@ -7,10 +7,10 @@
 #include "common/messages.h"
 #include "verbs/verbs.h"
 
-static bool with_messages, as_json, as_prometheus, check;
+static bool with_messages, as_json, as_prometheus, check, with_all;
 static int kind = KIND_ANY;
 static int64_t interval_ns = SHMQ_MS(1000);
-static struct limits limits = {INT64_MAX, UINT64_MAX, UINT64_MAX};
+static struct limits limits = {.age_ns = INT64_MAX, .queued = UINT64_MAX, .dead = UINT64_MAX};
 
 static const char *set_interval(const struct verb_option *option, const char *text)
 {
@@ -30,6 +30,8 @@ static const struct verb_option views[] = {
      "print nothing, unless a channel or stream is unreadable, damaged, failed or over a "
      "limit: then exit 1",
      set_flag, .target = &check},
+    {"all", NULL, "with --check or --prometheus: look at everything, and expect each NAME to exist",
+     set_flag, .target = &with_all},
     KIND_OPTION(&kind),
     {0},
 };
@@ -40,6 +42,10 @@ static const struct verb_option limit_options[] = {
     {"max-queued", "N", "the most queued messages, or the most lag of a blocking subscription",
      set_number, .target = &limits.queued},
     {"max-dead", "N", "the most dead letters", set_number, .target = &limits.dead},
+    {"min-readers", "N", "the fewest readers that are alive and not stopped, until all is done",
+     set_number, .target = &limits.least_readers},
+    {"strict", NULL, "allow no urgent problem: those that \"shmq-stat NAME\" marks with !",
+     set_flag, .target = &limits.is_strict},
     {0},
 };
 
@@ -105,6 +111,8 @@ static int check_usage(void)
 
     if (limit != NULL && !check)
         return usage_error("--%s is a limit for --check, which was not given", limit);
+    if (with_all && !check && !as_prometheus)
+        return usage_error("--all is for --check and --prometheus");
     if (chosen_kinds() == 0)
         return usage_error("--check and --watch are for channels and streams");
     if (refuse_together((const char *[]){"json", "prometheus", "watch", "check", NULL}) != 0)
@@ -121,8 +129,10 @@ static int run_stat(const struct operands *operands)
     if (option_given("watch"))
         return watch(operands->values, chosen_kinds(), interval_ns);
 
-    int status = take_survey(operands->values, chosen_kinds(),
+    int status = take_survey(with_all ? (char *[]){NULL} : operands->values, chosen_kinds(),
                              with_messages ? SHMQ_STAT_MESSAGES : 0, &survey);
+    if (status == EXIT_SUCCESS && with_all)
+        status = extend_survey(&survey, operands->values, chosen_kinds());
     if (status == EXIT_SUCCESS)
         status = check ? check_survey(&survey, &limits) : show(&survey);
     free_survey(&survey);

@@ -45,6 +45,10 @@ struct survey {
 
 /* Look at names (a list that ends with NULL), or at all if it is empty. Returns an exit code. */
 int take_survey(char **names, unsigned kinds, unsigned flags, struct survey *out);
+
+/* Look also at those of the names that it lacks. Returns an exit code. */
+int extend_survey(struct survey *survey, char **names, unsigned kinds);
+
 void free_survey(struct survey *survey);
 
 /* Report why a channel could not be read, and return the exit code. */
@@ -156,6 +160,8 @@ void print_prometheus(const struct survey *survey);
 struct limits {
     int64_t age_ns;
     uint64_t queued, dead;
+    uint64_t least_readers;
+    bool is_strict; /* any urgent problem is a breach */
 };
 
 /* Both return the exit code. */

@@ -74,24 +74,32 @@ static int add_named(struct survey *survey, unsigned kinds, const char *name)
     return rc;
 }
 
-static bool is_repeated(char **names, size_t index)
+static bool is_in_survey(const struct survey *survey, const char *name)
 {
-    for (size_t i = 0; i < index; i++)
-        if (strcmp(names[i], names[index]) == 0)
+    for (size_t i = 0; i < survey->count; i++)
+        if (strcmp(survey->channels[i].name, name) == 0)
+            return true;
+    for (size_t i = 0; i < survey->pattern_count; i++)
+        if (strcmp(survey->patterns[i].name, name) == 0)
             return true;
     return false;
+}
+
+int extend_survey(struct survey *survey, char **names, unsigned kinds)
+{
+    int rc = SHMQ_OK;
+
+    /* A bad name is refused here, so that every view may print names as they are. */
+    for (size_t i = 0; names[i] != NULL && rc == SHMQ_OK; i++)
+        if (!is_in_survey(survey, names[i]))
+            rc = add_named(survey, kinds, names[i]);
+    return exit_code_for(rc, NULL);
 }
 
 int take_survey(char **names, unsigned kinds, unsigned flags, struct survey *out)
 {
     *out = (struct survey){.named = *names != NULL, .flags = flags, .taken_ns = clock_now_ns()};
-
-    int rc = out->named ? SHMQ_OK : add_all(out, kinds);
-    /* A bad name is refused here, so that every view may print names as they are. */
-    for (size_t i = 0; names[i] != NULL && rc == SHMQ_OK; i++)
-        if (!is_repeated(names, i))
-            rc = add_named(out, kinds, names[i]);
-    return exit_code_for(rc, NULL);
+    return out->named ? extend_survey(out, names, kinds) : exit_code_for(add_all(out, kinds), NULL);
 }
 
 void free_survey(struct survey *survey)
