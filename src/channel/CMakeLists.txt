@@ -36,6 +36,7 @@ target_sources(shmq_objects PRIVATE
   api/trouble.c
   api/writer.c
   inspect/drain.c
+  inspect/observer.c
   inspect/snapshot.c
   inspect/stat.c
   inspect/track.c)

@@ -61,7 +61,6 @@ static void pump_fed_stage(struct stage *stage)
     intake_keep_leases(stage);
     result_writer_pump(stage);
     stage->type->pump(stage);
-    intake_watch(stage);
     if (stage->phase == STAGE_FINISHING && !stage->gathering && stage->backlog_count == 0 &&
         stage->owed.size == 0 && !child_any_live(stage->children, stage->plan.workers))
         stage->phase = STAGE_FINISHED;
@@ -76,6 +75,9 @@ static bool pump(struct run *run)
     feeder_pump(run);
     for (size_t i = 0; i < run->stage_count && !run_is_aborting(run); i++) {
         struct stage *stage = &run->stages[i];
+        /* Also while it is too busy to receive. */
+        if (run->is_tick && stage->in && wire_heed_end(run, stage->in) == OBSERVED_ABORTED)
+            return false;
         if (stage->phase != STAGE_FINISHED)
             (stage->type->is_direct ? stage->type->pump : pump_fed_stage)(stage);
         all_finished = all_finished && stage->phase == STAGE_FINISHED;

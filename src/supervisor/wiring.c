@@ -166,32 +166,34 @@ static int create_channel(struct run *run, struct wire *wire)
 
 static int open_ends(struct stage *stage)
 {
-    int rc = shmq_reader_open(stage->in->name, NULL, &stage->reader);
+    shmq_reader_options options = {sizeof options, .lock_wait_ns = WIRE_LOCK_WAIT_NS};
+    int rc;
+    do
+        rc = shmq_reader_open(stage->in->name, &options, &stage->reader);
+    while (wire_opens_again(stage->run, &rc));
     if (rc != SHMQ_OK)
         return rc;
     intake_begin(stage);
     if (!stage->in->is_own || stage_is_direct(stage->in->from))
         rc = shmq_reader_fd(stage->reader, &stage->reader_fd);
     if (rc == SHMQ_OK && stage->out)
-        rc = sender_open(stage->out, &stage->sender);
+        rc = sender_open(stage->run, stage->out, &stage->sender);
     if (rc == SHMQ_OK && stage->out)
         stage->result_limit = shmq_writer_config(stage->sender->writer)->max_size;
     return rc;
 }
 
-/* To know at once that the channels are there, and to count as one of the writers at the end. */
-static int check_given_ends(struct stage *stage)
+static int begin_direct(struct stage *stage)
 {
-    shmq_status *status = NULL;
-    int rc = stage->in->is_own ? SHMQ_OK : shmq_stat(stage->in->name, 0, &status);
-    if (status) {
-        stage->acked_before = status->acked;
-        stage->dead_seen = status->dead;
+    if (!stage->in->is_own) {
+        struct observed_tally before = observer_tally(stage->in->observer, NULL, NULL);
+        stage->acked_before = before.acked;
+        stage->dead_seen = before.dead;
     }
-    shmq_status_free(status);
-    if (rc == SHMQ_OK && !stage->out->is_own && stage->plan.kind == SHMQ_STAGE_CALLBACK)
-        rc = sender_open(stage->out, &stage->sender);
-    return rc;
+    /* To count as one of the writers at the end. */
+    if (!stage->out->is_own && stage->plan.kind == SHMQ_STAGE_CALLBACK)
+        return sender_open(stage->run, stage->out, &stage->sender);
+    return SHMQ_OK;
 }
 
 static int open_channels(struct run *run)
@@ -200,10 +202,12 @@ static int open_channels(struct run *run)
     for (size_t i = 0; i < run->wire_count && rc == SHMQ_OK; i++)
         if (run->wires[i].is_own)
             rc = create_channel(run, &run->wires[i]);
+    for (size_t i = 0; i < run->wire_count && rc == SHMQ_OK; i++)
+        rc = observer_open(run->wires[i].name, &run->wires[i].observer);
     for (struct stage *s = run->first; s < run->stages + run->stage_count && rc == SHMQ_OK; s++)
-        rc = s->type->is_direct ? check_given_ends(s) : open_ends(s);
+        rc = s->type->is_direct ? begin_direct(s) : open_ends(s);
     if (rc == SHMQ_OK && run->first == run->stages && run->wires[0].is_own)
-        rc = sender_open(&run->wires[0], &run->feeder.sender);
+        rc = sender_open(run, &run->wires[0], &run->feeder.sender);
     return rc;
 }
 
@@ -230,11 +234,8 @@ int wiring_open(struct run *run, const struct plans *plans)
 void wiring_count_inputs(struct run *run)
 {
     const struct wire *wire = run->first->in;
-    shmq_status *status;
-    if (wire->phase != WIRE_ABSENT && wire->from && shmq_stat(wire->name, 0, &status) == SHMQ_OK) {
-        run->report.inputs = status->sent;
-        shmq_status_free(status);
-    }
+    if (wire->observer && wire->from)
+        run->report.inputs = observer_admitted(wire->observer);
     run->report.expected =
         wire->phase == WIRE_COMPLETED ? run->report.inputs : feeder_expected(run);
 }
@@ -258,15 +259,14 @@ static void remove_channel(struct run *run, const struct wire *wire)
 {
     shmq_drain_options everything = SHMQ_DRAIN_OPTIONS_INIT;
     shmq_drain_report drained = SHMQ_DRAIN_REPORT_INIT;
-    shmq_status *status;
     everything.flags = SHMQ_DRAIN_ALL;
     if (run_is_aborting(run) && shmq_drain(wire->name, &everything, &drained) == SHMQ_OK)
         run->report.discarded += drained.freed;
-    if (shmq_stat(wire->name, 0, &status) == SHMQ_OK) {
+    if (wire->observer) {
+        struct observed_tally left = observer_tally(wire->observer, NULL, NULL);
         if (wire->to == run->first && stage_is_direct(wire->to))
-            run->report.done = status->acked;
-        run->report.in_flight += status->reserved + status->queued + status->leased + status->dead;
-        shmq_status_free(status);
+            run->report.done = left.acked;
+        run->report.in_flight += left.reserved + left.queued + left.leased + left.dead;
     }
     shmq_remove(wire->name, SHMQ_REMOVE_FORCE);
     shmq_claim_close(wire->claim);
@@ -286,9 +286,11 @@ void wiring_close(struct run *run)
     sender_close(run->feeder.sender, false);
     if (run->first)
         wiring_count_inputs(run);
-    for (size_t i = 0; i < run->wire_count; i++)
+    for (size_t i = 0; i < run->wire_count; i++) {
         if (run->wires[i].is_own && run->wires[i].phase != WIRE_ABSENT)
             remove_channel(run, &run->wires[i]);
+        observer_close(run->wires[i].observer);
+    }
 
     bytes_free(&run->feeder.buffer.bytes);
     bytes_free(&run->handles);

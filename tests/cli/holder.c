@@ -3,6 +3,7 @@
  * "ready", and keeps it until stdin ends.
  *
  * Usage: holder NAME lease COUNT | NAME dead-letter[-all] REASON | NAME reserve SIZE | NAME lock -
+ *               | NAME readers-lock -
  */
 #include <shmq/shmq.h>
 #include <signal.h>
@@ -38,6 +39,13 @@ static void keep_lock(shmq_writer *writer)
                     SHMQ_FOREVER));
 }
 
+/* So is a note under the readers' lock. */
+static void keep_readers_lock(shmq_reader *reader, const shmq_msg *msg)
+{
+    signal(SIGSEGV, stay);
+    check(shmq_annotate(reader, msg, mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)));
+}
+
 int main(int argc, char **argv)
 {
     shmq_writer *writer = NULL;
@@ -53,6 +61,10 @@ int main(int argc, char **argv)
     } else if (strcmp(argv[2], "lock") == 0) {
         check(shmq_writer_open(argv[1], NULL, &writer));
         keep_lock(writer);
+    } else if (strcmp(argv[2], "readers-lock") == 0) {
+        check(shmq_reader_open(argv[1], NULL, &reader));
+        check(shmq_recv(reader, &msg, SHMQ_FOREVER));
+        keep_readers_lock(reader, &msg);
     } else if (strcmp(argv[2], "lease") == 0) {
         check(shmq_reader_open(argv[1], NULL, &reader));
         for (unsigned long count = strtoul(argv[3], NULL, 10); count > 0; count--)

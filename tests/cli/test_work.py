@@ -1,6 +1,7 @@
 """shmq-work: stages on a channel that it does not own."""
 import os
 import signal
+import subprocess
 import time
 
 import pytest
@@ -249,3 +250,29 @@ def test_a_program_that_is_not_found_costs_no_message(run, stat, name):
     run("shmq-send", name, "--create", "--max-deliveries", 1, input=seq(3))
     assert b"not found" in run("shmq-work", name, "--", "no-such-command", code=1).stderr
     assert counts(stat(name)) == {"queued": 3}
+
+
+def test_it_outlasts_a_process_that_is_stopped_in_a_lock(run, spawn, hold, stat, wait_for, name,
+                                                         new_name, tmp_path):
+    """One has a nack to make, one a dead letter, and the others have yet to open the channel."""
+    other = new_name()
+    job = f"echo >>started; {AWAIT_GO}; [ $SHMQ_ATTEMPT != 1 ] || [ $1 = b ] && echo $1"
+    working, holders = [], []
+    for channel, limit in (name, 5), (other, 1):
+        run("shmq-send", channel, "--create", "--complete", "--max-deliveries", limit, "a", "b")
+        working.append(spawn("shmq-work", channel, "-j", 1, "--each", job))
+        wait_for(lambda: len(read(tmp_path / "started")) == len(working))
+        holders.append(hold(channel, "readers-lock", "-"))
+        assert any(each["holds_lock"] for each in stat(channel)["participants"])
+    opening, quitter = (spawn("shmq-work", name, "--each", job) for _ in range(2))
+    (tmp_path / "go").touch()
+    with pytest.raises(subprocess.TimeoutExpired):
+        working[0].wait(3.5)  # renewing and nacking each give a lock a second
+    assert [child.poll() for child in (working[1], opening, quitter)] == [None] * 3
+    quitter.terminate()
+    finish(quitter, 143)
+    for holder in holders:
+        holder.kill()
+    assert sorted((finish(working[0], 0)[0] + finish(opening, 0)[0]).split()) == [b"a", b"b"]
+    finish(working[1], 1)
+    assert b"exit status 1" in run("shmq-stat", other, "--messages").stdout

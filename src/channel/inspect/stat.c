@@ -163,8 +163,7 @@ static void describe_totals(const struct channel *ch, struct description *d)
     uint64_t evicted = total_read(ch, TOTAL_EVICTED);
     uint64_t refused = load_acquire(&ch->shared->writers.refused);
     s->drained = total_read(ch, TOTAL_DRAINED);
-    uint64_t unacked = d->unfinished + evicted + s->drained;
-    s->acked = d->last_id > unacked ? d->last_id - unacked : 0;
+    s->acked = totals_acked(ch, d->last_id, d->unfinished);
     s->sent = MAX(s->sent, d->last_id) + refused;
     s->dropped = evicted + refused;
     s->redelivered = total_read(ch, TOTAL_REDELIVERED);
@@ -257,7 +256,7 @@ static int describe(const struct channel *ch, unsigned flags, struct description
     uint64_t reaped = total_read(ch, TOTAL_CRASHES);
     snapshot_take(ch, &d->snapshot);
     d->now_ns = segment_now_ns(&ch->segment);
-    d->last_id = load_acquire(&ch->shared->writers.admitted) + total_read(ch, TOTAL_HANDED);
+    d->last_id = totals_last_id(ch);
     int rc = describe_slots(ch, d, flags & SHMQ_STAT_MESSAGES);
     if (rc != SHMQ_OK)
         return rc;

@@ -13,8 +13,6 @@
 #define BACKLOG_BYTES ((size_t)16 << 20)
 #define BACKLOG_TASKS 1024
 
-#define WATCH_INTERVAL_NS (200 * NS_PER_MS)
-
 void intake_begin(struct stage *stage)
 {
     const shmq_config *config = shmq_reader_config(stage->reader);
@@ -63,30 +61,6 @@ static size_t rated_room(struct stage *stage)
     return room;
 }
 
-/* NULL if the name is gone, or is by now another channel's. */
-static shmq_status *status_of(const struct stage *stage)
-{
-    shmq_status *status;
-    if (shmq_stat(stage->in->name, 0, &status) != SHMQ_OK)
-        return NULL;
-    if (status->identity == shmq_reader_identity(stage->reader))
-        return status;
-    shmq_status_free(status);
-    return NULL;
-}
-
-/* Only the status tells an abort from an end with an error. */
-static void heed_failure(struct stage *stage)
-{
-    struct outcome outcome = outcome_of(SHMQ_EFAILED, "%s", shmq_last_error());
-    shmq_status *status = status_of(stage);
-    if (status)
-        run_heed_channel(stage, status);
-    else
-        run_abort_for(stage->run, &(struct incident){.outcome = &outcome});
-    shmq_status_free(status);
-}
-
 static void note_no_message(struct stage *stage, int rc)
 {
     if (rc == SHMQ_ETIMEDOUT) {
@@ -94,7 +68,7 @@ static void note_no_message(struct stage *stage, int rc)
         return;
     }
     if (rc == SHMQ_EFAILED)
-        heed_failure(stage);
+        wire_heed_end(stage->run, stage->in);
     else if (rc != SHMQ_ECLOSED)
         run_abort_for_call(stage->run, rc);
     stage->phase = stage->held + stage->owed.size > 0 ? STAGE_ENDING : STAGE_FINISHING;
@@ -143,7 +117,6 @@ bool intake_gather(struct stage *stage, size_t max)
         return false;
 
     int rc = shmq_recv_batch(stage->reader, run->received, max, &count, SHMQ_NOWAIT);
-    stage->watch_ns = run->now_ns + WATCH_INTERVAL_NS; /* a receive tells of an abort too */
     if (rc != SHMQ_OK) {
         note_no_message(stage, rc);
         return false;
@@ -170,19 +143,27 @@ struct task *intake_next(struct stage *stage, size_t max)
     return intake_gather(stage, max) ? intake_take(stage, max) : NULL;
 }
 
-/* Whether a channel that gives this reader nothing is waiting for the reader's leases. */
+static void note_passed_over(void *found, const struct observed_message *message)
+{
+    *(bool *)found |=
+        message->state == SHMQ_MESSAGE_QUEUED && !message->is_delayed && message->age_ns > NS_PER_S;
+}
+
+/*
+ * Whether a channel that gives this reader nothing is waiting for the reader's leases: a writer
+ * needs their room, or a message on its last try goes only to a reader that holds none.
+ */
 static bool channel_waits(const struct stage *stage)
 {
+    const struct observer *observer = stage->in->observer;
     if (stage->reader_fd < 0)
         return stage->in->is_congested;
-    shmq_status *status = stage->run->is_tick ? status_of(stage) : NULL;
-    if (!status)
+    if (!stage->run->is_tick)
         return false;
-    bool waits = status->queued > status->delayed && status->oldest_queued_ns > NS_PER_S;
-    for (size_t i = 0; i < status->participant_count; i++)
-        waits = waits || status->participants[i].waiting == SHMQ_WAITING_MEMORY ||
-                status->participants[i].waiting == SHMQ_WAITING_SLOT;
-    shmq_status_free(status);
+    bool waits =
+        observer_writers_waiting(observer) & (1U << SHMQ_WAITING_MEMORY | 1U << SHMQ_WAITING_SLOT);
+    if (!waits)
+        observer_tally(observer, note_passed_over, &waits);
     return waits;
 }
 
@@ -213,16 +194,4 @@ void intake_keep_leases(struct stage *stage)
         stage->renew_ns = clock_after(run->now_ns, lease_ns / 3);
     }
     run_wake_at(run, stage->renew_ns);
-}
-
-void intake_watch(struct stage *stage)
-{
-    if (stage->run->now_ns < stage->watch_ns)
-        return;
-    int64_t began_ns = clock_now_ns();
-    shmq_status *status = status_of(stage);
-    if (status && status->aborted)
-        run_heed_channel(stage, status);
-    shmq_status_free(status);
-    stage_watch_again(stage, began_ns, WATCH_INTERVAL_NS);
 }

@@ -25,7 +25,4 @@ bool intake_backlog_is_full(const struct stage *stage);
 
 void intake_keep_leases(struct stage *stage);
 
-/* Notice an abort of the channel, even while the stage is too busy to receive. */
-void intake_watch(struct stage *stage);
-
 #endif

@@ -25,6 +25,7 @@ struct unit {
 struct handed {
     uint64_t id;
     uint64_t tag;
+    bool is_there; /* during a sweep */
 };
 
 static bool is_block(const struct task *task)
@@ -171,7 +172,7 @@ void provenance_blame(struct task *task)
 void provenance_hand_over(struct stage *stage, const shmq_item *items, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct handed handed = {items[i].id, items[i].tag};
+        struct handed handed = {items[i].id, items[i].tag, false};
         if (!bytes_append(&stage->handed, &handed, sizeof handed))
             run_out_of_memory(stage->run);
     }
@@ -183,30 +184,42 @@ static int compare_ids(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+static struct handed *find_handed(const struct stage *source, uint64_t id)
+{
+    if (!source || source->handed.size == 0)
+        return NULL;
+    return bsearch(&id, source->handed.data, source->handed.size / sizeof(struct handed),
+                   sizeof(struct handed), compare_ids);
+}
+
 void provenance_blame_handed(struct stage *direct, const shmq_msg *msg)
 {
     const struct stage *source = stage_source(direct);
-    const struct handed *handed = NULL;
+    const struct handed *handed = find_handed(source, msg->id);
     struct unit origin;
-    if (source && source->handed.size > 0)
-        handed = bsearch(&msg->id, source->handed.data, source->handed.size / sizeof *handed,
-                         sizeof *handed, compare_ids);
     if (handed && find_origin(source, handed->tag, &origin))
         blame(origin);
     else
         run_note_failed_input(direct->run, (struct span){msg->data, msg->size});
 }
 
-void provenance_sweep_handed(struct stage *stage, const shmq_status *remaining)
+static void mark_handed(void *source, const struct observed_message *message)
+{
+    struct handed *handed = find_handed(source, message->id);
+    if (handed)
+        handed->is_there = true;
+}
+
+void provenance_sweep_handed(struct stage *stage)
 {
     struct handed *handed = (struct handed *)stage->handed.data;
-    size_t kept = 0, next = 0;
+    size_t kept = 0;
+    if (stage->handed.size > 0)
+        observer_tally(stage->out->observer, mark_handed, stage);
     for (size_t i = 0; i < stage->handed.size / sizeof *handed; i++) {
         struct unit origin;
-        while (next < remaining->message_count && remaining->messages[next].id < handed[i].id)
-            next++;
-        if (next < remaining->message_count && remaining->messages[next].id == handed[i].id)
-            handed[kept++] = handed[i];
+        if (handed[i].is_there)
+            handed[kept++] = (struct handed){handed[i].id, handed[i].tag, false};
         else if (find_origin(stage, handed[i].tag, &origin))
             release(origin);
     }

@@ -13,9 +13,9 @@ void provenance_retire(struct task *task);
 /* Report the inputs from which the task's records were made. */
 void provenance_blame(struct task *task);
 
-/* For a stage that sends to a direct one: these were sent; this one failed; these remain. */
+/* For a stage that sends to a direct one: these were sent; this one failed; let go of the acked. */
 void provenance_hand_over(struct stage *stage, const shmq_item *items, size_t count);
 void provenance_blame_handed(struct stage *direct, const shmq_msg *msg);
-void provenance_sweep_handed(struct stage *stage, const shmq_status *remaining);
+void provenance_sweep_handed(struct stage *stage);
 
 #endif

@@ -7,14 +7,18 @@
 
 #include <stdlib.h>
 
-int sender_open(struct wire *wire, struct sender **out)
+int sender_open(const struct run *run, struct wire *wire, struct sender **out)
 {
     struct sender *sender = *out = calloc(1, sizeof *sender);
     if (!sender)
         return error_from_errno("cannot start the pipeline");
     sender->wire = wire;
     sender->fd = -1;
-    int rc = shmq_writer_open(wire->name, NULL, &sender->writer);
+    shmq_writer_options options = {sizeof options, .lock_wait_ns = WIRE_LOCK_WAIT_NS};
+    int rc;
+    do
+        rc = shmq_writer_open(wire->name, &options, &sender->writer);
+    while (wire_opens_again(run, &rc));
     if (rc == SHMQ_OK && (!wire->is_own || stage_is_direct(wire->to)))
         rc = shmq_writer_fd(sender->writer, &sender->fd);
     return rc;

@@ -13,7 +13,7 @@ struct sender {
 };
 
 /* Returns an SHMQ_E* code. Close *out whatever that is. */
-int sender_open(struct wire *wire, struct sender **out);
+int sender_open(const struct run *run, struct wire *wire, struct sender **out);
 
 /* Send the items. True once none is left. */
 bool sender_flush(struct run *run, struct sender *sender);

@@ -74,6 +74,16 @@ static int explained(shmq_job *job, int rc)
     return rc;
 }
 
+/* It outlasts a stopped process that holds the lock. */
+static int nack(const shmq_job *job, shmq_reader *reader, const shmq_msg *msg)
+{
+    int rc;
+    do
+        rc = shmq_nack(reader, msg, retry_delay_ns(msg->deliveries), job->reason);
+    while (rc == SHMQ_EBUSY && !shmq_cancel_fired(termination));
+    return rc;
+}
+
 static int work(shmq_job *job, shmq_reader *reader)
 {
     for (;;) {
@@ -93,7 +103,7 @@ static int work(shmq_job *job, shmq_reader *reader)
         else if (run_has(job->stage->run, SHMQ_PIPELINE_ABORT_ON_ERROR))
             return rc; /* still holding the message, which is how the supervisor finds it */
         else
-            rc = shmq_nack(reader, &msg, retry_delay_ns(msg.deliveries), job->reason);
+            rc = nack(job, reader, &msg);
         if (rc != SHMQ_OK && rc != SHMQ_ESTALE)
             return explained(job, rc);
     }
@@ -103,6 +113,7 @@ static int consume(shmq_job *job)
 {
     shmq_reader_options options = SHMQ_READER_OPTIONS_INIT;
     options.cancel = termination;
+    options.lock_wait_ns = SHMQ_FOREVER;
     shmq_reader *reader;
     int rc = shmq_reader_open(job->stage->in->name, &options, &reader);
     if (rc != SHMQ_OK)
@@ -133,6 +144,7 @@ static int serve(shmq_job *job)
 
     shmq_writer_options options = SHMQ_WRITER_OPTIONS_INIT;
     options.cancel = termination;
+    options.lock_wait_ns = SHMQ_FOREVER;
     rc = shmq_writer_open(job->stage->out->name, &options, &job->writer);
     if (rc != SHMQ_OK)
         return explained(job, rc);

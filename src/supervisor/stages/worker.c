@@ -95,93 +95,66 @@ static void collect_failures(struct stage *stage, const struct outcome *crash)
         run_abort_for_call(stage->run, rc);
 }
 
-static bool writers_wait(const struct wire *wire)
+static bool is_full(const struct wire *wire)
 {
-    shmq_status *status;
-    if (shmq_stat(wire->name, 0, &status) != SHMQ_OK)
-        return false;
-    bool waits = false;
-    for (size_t i = 0; i < status->participant_count; i++)
-        waits = waits || (status->participants[i].role == SHMQ_ROLE_WRITER &&
-                          status->participants[i].waiting != SHMQ_WAITING_NOT);
-    waits = waits || status->queued >= MAX(status->config->capacity, 1);
-    shmq_status_free(status);
-    return waits;
+    const struct observer *observer = wire->observer;
+    return observer_writers_waiting(observer) || observer_tally(observer, NULL, NULL).queued >=
+                                                     MAX(observer_config(observer)->capacity, 1);
 }
 
 /* The time for which a worker is held up by the next stage is not held against it. */
-static void time_out_holders(struct stage *stage, const shmq_status *status)
+static void time_out_holder(void *context, const struct observed_message *message)
 {
+    struct stage *stage = context;
     const struct run *run = stage->run;
-    if (writers_wait(stage->out))
-        stage->unblocked_ns = run->now_ns;
-    for (size_t i = 0; i < status->participant_count; i++) {
-        const shmq_participant *holder = &status->participants[i];
-        int64_t held_ns = MIN(holder->oldest_held_ns, run->now_ns - stage->unblocked_ns);
-        if (!holder->alive || holder->role != SHMQ_ROLE_READER ||
-            held_ns < run->options.job_timeout_ns)
-            continue;
-        pid_t group = getpgid(holder->pid);
-        for (uint32_t k = 0; k < stage->plan.workers; k++)
-            if (stage->children[k].process.pid == group)
-                child_time_out(&stage->children[k]);
-    }
+    if (message->holder_pid <= 0 ||
+        MIN(message->age_ns, run->now_ns - stage->unblocked_ns) < run->options.job_timeout_ns)
+        return;
+    pid_t group = getpgid(message->holder_pid);
+    for (uint32_t i = 0; i < stage->plan.workers; i++)
+        if (stage->children[i].process.pid == group)
+            child_time_out(&stage->children[i]);
 }
 
 /* An existing channel does not say which reader did what, so its other readers' work counts too. */
-static void count_work(struct stage *stage, const shmq_status *status)
+static void count_work(struct stage *stage, const struct observed_tally *tally)
 {
     shmq_pipeline_report *report = &stage->run->report;
-    report->done = status->acked - MIN(stage->acked_before, status->acked);
+    report->done = tally->acked - MIN(stage->acked_before, tally->acked);
     if (stage->in->is_own)
         return;
-    report->failed += status->dead - MIN(stage->dead_seen, status->dead);
-    report->inputs = report->done + report->failed + status->leased;
-    stage->dead_seen = status->dead;
+    report->failed += tally->dead - MIN(stage->dead_seen, tally->dead);
+    report->inputs = report->done + report->failed + tally->leased;
+    stage->dead_seen = tally->dead;
 }
 
-/* Look at the stage's channel, and act on it. Returns NULL if the run is aborting. */
-static shmq_status *inspect(struct stage *stage)
-{
-    struct run *run = stage->run;
-    struct stage *source = stage_source(stage);
-    shmq_status *status;
-    int rc = shmq_stat(stage->in->name, source ? SHMQ_STAT_MESSAGES : 0, &status);
-    if (rc != SHMQ_OK) {
-        run_abort_for_call(run, rc);
-        return NULL;
-    }
-    run_heed_channel(stage, status);
-    if (source)
-        provenance_sweep_handed(source, status);
-    if (stage == run->first)
-        count_work(stage, status);
-    if (!run_is_aborting(run))
-        return status;
-    shmq_status_free(status);
-    return NULL;
-}
-
+/* Workers settle messages unseen, so their channel is counted now and then. */
 static void watch(struct stage *stage)
 {
     struct run *run = stage->run;
     int64_t began_ns = clock_now_ns();
-    shmq_status *status = inspect(stage);
-    if (!status)
+    bool has_timeout = run->options.job_timeout_ns > 0;
+    if (wire_heed_end(run, stage->in) == OBSERVED_ABORTED)
         return;
+    if (has_timeout && is_full(stage->out))
+        stage->unblocked_ns = run->now_ns;
+    struct observed_tally tally =
+        observer_tally(stage->in->observer, has_timeout ? time_out_holder : NULL, stage);
+    if (stage_source(stage))
+        provenance_sweep_handed(stage_source(stage));
+    if (stage == run->first)
+        count_work(stage, &tally);
+
     /* A crash can show as a dead letter just before it does as an exit, which tells more. */
-    bool has_dead = status->dead > 0 && stage->in->is_own;
-    if (has_dead && (stage->has_seen_dead || !run_has(run, SHMQ_PIPELINE_ABORT_ON_ERROR)))
+    bool has_dead = tally.dead > 0 && stage->in->is_own;
+    bool collects = has_dead && !run_has(run, SHMQ_PIPELINE_ABORT_ON_ERROR);
+    if (collects || (has_dead && stage->has_seen_dead))
         collect_failures(stage, NULL);
     stage->has_seen_dead = has_dead;
-    if (run->options.job_timeout_ns > 0)
-        time_out_holders(stage, status);
-    shmq_status_free(status);
-
-    if (has_dead && !run_has(run, SHMQ_PIPELINE_ABORT_ON_ERROR))
-        stage->watch_ns = began_ns + NS_PER_MS;
-    else
-        stage_watch_again(stage, began_ns, WATCH_INTERVAL_NS);
+    /* Counting a huge channel takes long, so it is done more rarely. */
+    stage->watch_ns =
+        began_ns +
+        (collects ? NS_PER_MS : MAX(WATCH_INTERVAL_NS, 10 * (clock_now_ns() - began_ns)));
 }
 
 static bool all_retired(const struct stage *stage)
@@ -206,20 +179,17 @@ static void pump_workers(struct stage *stage)
 
 /* ---- Ending ---- */
 
+struct spent {
+    uint32_t max_deliveries;
+    size_t count;
+};
+
 /* Queued messages that have used up their deliveries with no crash or nack to blame them. */
-static size_t count_spent(const struct stage *stage, uint32_t max_deliveries)
+static void count_spent(void *context, const struct observed_message *message)
 {
-    shmq_status *status;
-    size_t spent = 0;
-    if (shmq_stat(stage->in->name, SHMQ_STAT_MESSAGES, &status) != SHMQ_OK)
-        return 0;
-    for (size_t i = 0; i < status->message_count; i++) {
-        const shmq_message_info *message = &status->messages[i];
-        spent += message->state == SHMQ_MESSAGE_QUEUED && !message->holder_crashed &&
-                 message->deliveries >= max_deliveries;
-    }
-    shmq_status_free(status);
-    return spent;
+    struct spent *spent = context;
+    spent->count += message->state == SHMQ_MESSAGE_QUEUED && !message->holder_crashed &&
+                    message->deliveries >= spent->max_deliveries;
 }
 
 /*
@@ -229,10 +199,11 @@ static size_t count_spent(const struct stage *stage, uint32_t max_deliveries)
 static void give_up_on_released(const struct child *child, uint32_t max_deliveries)
 {
     const struct stage *stage = child->stage;
-    size_t spent = count_spent(stage, max_deliveries);
+    struct spent spent = {max_deliveries, 0};
     shmq_reader *reader;
     shmq_msg msg;
-    if (spent == 0 || spent > stage->plan.workers ||
+    observer_tally(stage->in->observer, count_spent, &spent);
+    if (spent.count == 0 || spent.count > stage->plan.workers ||
         shmq_reader_open(stage->in->name, NULL, &reader) != SHMQ_OK)
         return;
     if (shmq_recv(reader, &msg, SHMQ_NOWAIT) == SHMQ_OK && msg.deliveries > max_deliveries)
@@ -240,24 +211,25 @@ static void give_up_on_released(const struct child *child, uint32_t max_deliveri
     shmq_reader_close(reader);
 }
 
-static void restart(struct child *child, const shmq_status *status)
+static void restart(struct child *child, const struct observed_tally *tally)
 {
     struct stage *stage = child->stage;
     struct run *run = stage->run;
-    uint64_t progress = status->acked + status->dead + status->drained;
+    uint32_t max_deliveries = observer_config(stage->in->observer)->max_deliveries;
+    uint64_t progress = tally->acked + tally->dead + tally->drained;
     if (progress != child->progress_mark || run->now_ns - child->started_ns >= STARTED_NS)
         child->false_starts = 0;
     child->progress_mark = progress;
     child->false_starts += !child->timed_out;
 
-    uint32_t crashes_allowed = status->config->max_deliveries ?: FALSE_STARTS_MAX;
-    if ((child_not_found(child) && status->acked + status->leased == stage->acked_before) ||
+    uint32_t crashes_allowed = max_deliveries ?: FALSE_STARTS_MAX;
+    if ((child_not_found(child) && tally->acked + tally->leased == stage->acked_before) ||
         child->false_starts >= FALSE_STARTS_MAX + crashes_allowed) {
         child_abort_for_start(child, child->false_starts);
         return;
     }
-    if (child->outcome.exit_status > 0 && status->config->max_deliveries > 0)
-        give_up_on_released(child, status->config->max_deliveries);
+    if (child->outcome.exit_status > 0 && max_deliveries > 0)
+        give_up_on_released(child, max_deliveries);
     if (child->outcome.exit_status != 0)
         child_warn(child, "%s; restarting it", child->outcome.reason);
     run->report.restarts++;
@@ -279,22 +251,22 @@ static void worker_ended(struct child *child)
         child_retire(child);
         return;
     }
-    shmq_status *status = inspect(stage);
-    if (!status)
+    enum observed_end end = wire_heed_end(stage->run, stage->in);
+    if (run_is_aborting(stage->run))
         return;
+    struct observed_tally tally = observer_tally(stage->in->observer, NULL, NULL);
     bool failed = child->outcome.exit_status != 0 || child->timed_out;
-    bool is_over = status->state != SHMQ_STATE_OPEN && status->queued + status->leased == 0;
+    bool is_over = end != OBSERVED_OPEN && tally.queued + tally.leased == 0;
     if (failed && run_has(stage->run, SHMQ_PIPELINE_ABORT_ON_ERROR)) {
         abort_for_crash(child);
     } else if (!is_over) {
-        restart(child, status);
+        restart(child, &tally);
     } else {
         /* Its last message may have become a dead letter by this very exit. */
-        if (failed && status->dead + status->drained == 0)
+        if (failed && tally.dead + tally.drained == 0)
             child_judge_last_exit(child);
         child_retire(child);
     }
-    shmq_status_free(status);
 }
 
 const struct stage_type worker_type = {

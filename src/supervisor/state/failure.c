@@ -81,7 +81,7 @@ static shmq_failure show(const struct incident *incident, struct sentence *sente
 }
 
 /* What follows the first failure, or an abort, is taken for its consequence. */
-static void keep_if_first(struct run *run, const struct incident *incident)
+void run_keep_failure(struct run *run, const struct incident *incident)
 {
     struct kept_failure *kept = run->failure;
     if (run->report.failure || run_is_aborting(run))
@@ -136,7 +136,7 @@ void run_note_failed_input(struct run *run, struct span input)
 
 void run_fail(struct run *run, const struct incident *incident)
 {
-    keep_if_first(run, incident);
+    run_keep_failure(run, incident);
     if (run_has(run, SHMQ_PIPELINE_ABORT_ON_ERROR))
         run_abort(run, SHMQ_EFAILED);
     else
@@ -145,7 +145,7 @@ void run_fail(struct run *run, const struct incident *incident)
 
 void run_abort_for(struct run *run, const struct incident *incident)
 {
-    keep_if_first(run, incident);
+    run_keep_failure(run, incident);
     run_abort(run, SHMQ_EFAILED);
 }
 
@@ -172,22 +172,6 @@ bool run_out_of_memory(struct run *run)
 {
     errno = ENOMEM;
     return run_abort_for_errno(run, "cannot go on");
-}
-
-void run_heed_channel(const struct stage *stage, const shmq_status *status)
-{
-    if (status->state != SHMQ_STATE_FAILED)
-        return;
-    struct outcome outcome =
-        outcome_of(SHMQ_EFAILED, "\"%s\" was %s: %s", stage->in->name,
-                   status->aborted ? "aborted" : "completed with an error", status->error);
-    struct incident incident = {.outcome = &outcome};
-    if (status->aborted)
-        run_abort_for(stage->run, &incident);
-    else if (stage->in->is_own)
-        run_fail(stage->run, &incident);
-    else
-        keep_if_first(stage->run, &incident); /* what it still holds is to be worked off */
 }
 
 void stage_warn(const struct stage *stage, uint32_t slot, const char *format, ...)

@@ -42,6 +42,9 @@ PRINTF_AT(2) struct outcome outcome_of(int code, const char *format, ...);
 void run_note_failure(struct run *run, const struct incident *incident);
 void run_note_failed_input(struct run *run, struct span input);
 
+/* The run will have failed, but goes on admitting input. The first counts. */
+void run_keep_failure(struct run *run, const struct incident *incident);
+
 /* The run has failed, but what was admitted is finished if the policy allows. The first counts. */
 void run_fail(struct run *run, const struct incident *incident);
 
@@ -51,9 +54,6 @@ bool run_abort_for_call(struct run *run, int rc);
 bool run_abort_for_errno(struct run *run, const char *what);
 bool run_abort_for_spool(struct run *run);
 bool run_out_of_memory(struct run *run);
-
-/* Fail or abort the run as the state of the stage's channel demands. */
-void run_heed_channel(const struct stage *stage, const shmq_status *status);
 
 /* slot is from 1, or 0 for the whole stage. */
 PRINTF_AT(3) void stage_warn(const struct stage *stage, uint32_t slot, const char *format, ...);

@@ -50,7 +50,6 @@ struct stage {
     struct child *children; /* plan.workers of them */
     enum stage_phase phase; /* a direct stage goes straight from the first to the last */
     bool is_proven;         /* its command has been seen to run */
-    int64_t watch_ns;       /* when its channel's status is next looked at */
     unsigned warned;        /* enum stage_warning */
     enum record_format format, output_format; /* of its commands' stdin and stdout */
 
@@ -99,6 +98,7 @@ struct stage {
     int64_t patience_ns;
 
     /* worker.c */
+    int64_t watch_ns; /* when its channel's messages are next counted */
     int64_t unblocked_ns;
     bool has_seen_dead;
     uint64_t acked_before, dead_seen; /* in a channel that is not the run's own */
@@ -137,13 +137,6 @@ static inline struct stage *stage_source(const struct stage *stage)
 {
     struct stage *from = stage->in->from;
     return from && !from->type->is_direct ? from : NULL;
-}
-
-/* After a look that began then. One at a huge channel takes long, so it is done more rarely. */
-static inline void stage_watch_again(struct stage *stage, int64_t began_ns, int64_t interval_ns)
-{
-    int64_t cost_ns = clock_now_ns() - began_ns;
-    stage->watch_ns = began_ns + MAX(interval_ns, 10 * cost_ns);
 }
 
 #endif
