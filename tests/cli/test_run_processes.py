@@ -67,6 +67,17 @@ def test_what_left_the_group_ends_with_an_abort(spawn, wait_for, tmp_path, kind,
     assert not is_running(pid)
 
 
+def test_an_orphan_is_not_missed_while_it_execs(run, tmp_path):
+    (tmp_path / "again").write_text("#!/bin/sh\nexec ./again\n")
+    (tmp_path / "again").chmod(0o755)
+    job = "setsid -f sh -c 'echo $$; exec ./again >/dev/null 2>&1' | head -n 1"
+    done = run("shmq-run", "-j", 1, "--linger", 0, "--each", job, input=seq(50))
+    missed = [pid for pid in numbers(done.stdout) if is_running(pid)]
+    for pid in missed:
+        os.kill(pid, signal.SIGKILL)
+    assert not missed and done.stderr.count(b"left running") == 50
+
+
 def test_another_job_s_orphan_is_left_alone(run):
     first = f"{LEAVERS['daemon']}; {AWAIT_GO}; kill $(cat pid) && echo lived"
     job = f"case $1 in 1) {first};; 2) {AWAIT_PID}; exit 1;; 3) touch go;; esac"

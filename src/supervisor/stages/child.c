@@ -157,7 +157,7 @@ static void await_helpers(struct child *child)
         if (child->state == CHILD_LINGERING)
             child->stage->helper_kills = 0;
         conclude(child);
-    } else if (run->now_ns < linger_end_ns(child)) {
+    } else if (helper < 0 || run->now_ns < linger_end_ns(child)) {
         look_again(child, CHILD_LINGERING);
     } else {
         report_helper(child, helper);

@@ -18,10 +18,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* How long an orphan that shows no environment may be taken to be amid an exec or its exit. */
+#define DOUBT_NS NS_PER_S
+
 struct orphan {
     pid_t pid;
     struct child *owner; /* NULL: nobody's, as far as is known */
-    bool is_exiting;     /* too far gone to be traced, so it may be anybody's */
+    int64_t found_ns;
+    bool is_in_doubt; /* it may yet turn out to be anybody's */
     bool had_sigterm;
 };
 
@@ -57,11 +61,13 @@ static struct child *owner_of_group(const struct run *run, pid_t group)
     return NULL;
 }
 
-static struct child *owner_by_variable(const struct run *run, pid_t pid)
+static struct child *owner_by_variable(const struct run *run, struct orphan *orphan)
 {
     char value[32], *rest;
-    if (!proc_variable(pid, FAMILY_VARIABLE, value, sizeof value) ||
-        strtol(value, &rest, 10) != getpid() || *rest != '.')
+    enum proc_lookup lookup = proc_variable(orphan->pid, FAMILY_VARIABLE, value, sizeof value);
+    orphan->is_in_doubt =
+        lookup == PROC_NO_ENVIRONMENT && run->now_ns - orphan->found_ns < DOUBT_NS;
+    if (lookup != PROC_FOUND || strtol(value, &rest, 10) != getpid() || *rest != '.')
         return NULL;
     size_t index = strtoul(rest + 1, NULL, 10);
     return index < run->child_count ? &run->children[index] : NULL;
@@ -84,11 +90,11 @@ static struct child *owner_of_pipe(const struct run *run, ino_t pipe)
 static void trace(const struct run *run, struct orphan *orphan)
 {
     pid_t pid = orphan->pid;
-    struct child *owner = owner_of_group(run, getpgid(pid)) ?: owner_by_variable(run, pid);
+    struct child *owner = owner_of_group(run, getpgid(pid)) ?: owner_by_variable(run, orphan);
     for (int fd = STDOUT_FILENO; !owner && fd <= STDERR_FILENO; fd++)
         owner = owner_of_pipe(run, proc_pipe_of(pid, fd));
     orphan->owner = owner;
-    orphan->is_exiting = !owner && proc_state_of(pid).is_exiting;
+    orphan->is_in_doubt &= !owner;
 }
 
 /* ---- The list of orphans ---- */
@@ -136,7 +142,8 @@ static bool list_orphans(struct run *run)
         if (find_pid(&orphans->leaders, sizeof pid, pid))
             continue;
         const struct orphan *known = find_pid(&orphans->known, sizeof *known, pid);
-        struct orphan orphan = known ? *known : (struct orphan){.pid = pid};
+        struct orphan orphan =
+            known ? *known : (struct orphan){.pid = pid, .found_ns = run->now_ns};
         if (!orphan.owner)
             trace(run, &orphan);
         if (waitpid(pid, NULL, WNOHANG) > 0)
@@ -175,7 +182,9 @@ void family_reap_orphans(struct run *run)
             return;
         struct orphan *known = find_pid(&orphans->known, sizeof *known, info.si_pid);
         if (known)
-            *known = (struct orphan){.pid = known->pid}; /* the pid may be another's next time */
+            *known =
+                (struct orphan){.pid = known->pid,
+                                .found_ns = run->now_ns}; /* the pid may be another's next time */
         waitpid(info.si_pid, NULL, WNOHANG);
         orphans->is_current = false;
     }
@@ -190,10 +199,14 @@ pid_t family_survivor(struct child *child)
         return proc_find_in_group(child->process.pid);
     size_t count;
     const struct orphan *orphans = current_orphans(run, &count);
-    for (size_t i = 0; i < count; i++)
-        if ((orphans[i].owner == child || orphans[i].is_exiting) && kill(orphans[i].pid, 0) == 0)
+    pid_t otherwise = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (orphans[i].owner == child && kill(orphans[i].pid, 0) == 0)
             return orphans[i].pid;
-    return 0;
+        if (orphans[i].is_in_doubt)
+            otherwise = -1;
+    }
+    return otherwise;
 }
 
 void family_signal(struct child *child, int signal)

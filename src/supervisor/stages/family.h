@@ -15,7 +15,7 @@ void family_reap_orphans(struct run *run);
 
 /* These two are for a child whose leader has been reaped. */
 
-/* One of the family that still runs, or 0. */
+/* One of the family that still runs, 0 if none does, or -1 if that cannot be told yet. */
 pid_t family_survivor(struct child *child);
 
 /* SIGKILL to all, or SIGTERM to those outside the group that have not had it yet. */

@@ -11,24 +11,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum {
-    PF_EXITING = 4,
-    FIELDS_BEFORE_FLAGS = 6, /* after the name */
-};
+#define ENVIRONMENT_MAX_BYTES ((size_t)2 << 20)
 
 struct proc_state proc_state_of(pid_t pid)
 {
     struct proc_state state = {.is_zombie = true};
-    char text[256];
+    char text[128];
     file_read_text(text, sizeof text, "/proc/%d/stat", pid);
     const char *name = strchr(text, '('), *field = strrchr(text, ')');
     if (!name || !field || !field[1])
         return state;
     snprintf(state.name, sizeof state.name, "%.*s", (int)(field - name - 1), name + 1);
     state.is_zombie = strchr("ZX", field[2]);
-    for (int i = 0; field && i <= FIELDS_BEFORE_FLAGS; i++)
-        field = strchr(field + 1, ' ');
-    state.is_exiting = !state.is_zombie && field && strtoul(field, NULL, 10) & PF_EXITING;
     return state;
 }
 
@@ -48,22 +42,27 @@ pid_t proc_find_in_group(pid_t group)
     return found;
 }
 
-bool proc_variable(pid_t pid, const char *name, char *value, size_t size)
+/* In one read, since an exec between two would cut it short. */
+enum proc_lookup proc_variable(pid_t pid, const char *name, char *value, size_t size)
 {
-    char path[32], *entry = NULL;
-    size_t capacity, length = strlen(name);
-    bool found = false;
+    char path[32], *text = malloc(ENVIRONMENT_MAX_BYTES + 1);
     snprintf(path, sizeof path, "/proc/%d/environ", pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    while (!found && getdelim(&entry, &capacity, '\0', file) > 0)
-        found = strncmp(entry, name, length) == 0 && entry[length] == '=';
-    if (found)
-        snprintf(value, size, "%s", entry + length + 1);
-    free(entry);
-    fclose(file);
-    return found;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = text && fd >= 0 ? read(fd, text, ENVIRONMENT_MAX_BYTES) : -1;
+    fd_close(&fd);
+
+    enum proc_lookup result = got > 0 ? PROC_NOT_SET : PROC_NO_ENVIRONMENT;
+    size_t length = strlen(name);
+    if (got > 0)
+        text[got] = '\0';
+    for (ssize_t at = 0; at < got && result != PROC_FOUND; at += strlen(text + at) + 1) {
+        if (strncmp(text + at, name, length) == 0 && text[at + length] == '=') {
+            snprintf(value, size, "%s", text + at + length + 1);
+            result = PROC_FOUND;
+        }
+    }
+    free(text);
+    return result;
 }
 
 /* By the link's text, since stat() would wait for a file on a server that has gone. */

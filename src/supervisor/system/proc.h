@@ -8,8 +8,7 @@
 
 struct proc_state {
     char name[16];
-    bool is_zombie;  /* or gone */
-    bool is_exiting; /* so its memory and descriptors may be gone, and its children not yet */
+    bool is_zombie; /* or gone */
 };
 
 struct proc_state proc_state_of(pid_t pid);
@@ -17,8 +16,14 @@ struct proc_state proc_state_of(pid_t pid);
 /* A process of the group that still runs and can be signalled, or 0. It reads all of /proc. */
 pid_t proc_find_in_group(pid_t group);
 
-/* Copy the value that a variable had when the process last called exec. False if it had none. */
-bool proc_variable(pid_t pid, const char *name, char *value, size_t size);
+enum proc_lookup {
+    PROC_FOUND,
+    PROC_NOT_SET,
+    PROC_NO_ENVIRONMENT, /* it is empty or hidden, or the process is amid an exec or its exit */
+};
+
+/* Copy the value that a variable had when the process last called exec. */
+enum proc_lookup proc_variable(pid_t pid, const char *name, char *value, size_t size);
 
 /* The inode of the pipe that the process has open as fd, or 0. */
 ino_t proc_pipe_of(pid_t pid, int fd);
