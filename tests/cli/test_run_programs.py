@@ -96,11 +96,19 @@ def test_a_program_inherits_just_what_it_would_from_a_shell(run, jobs):
 
 @pytest.mark.parametrize("saved", [
     b"a b\nc\n", b"a b\r\nc\r\n", b"\xef\xbb\xbfa b\nc\n", b"\na b\n\n\nc\n\n", b"a b\nc",
+    b"a b\n \t\r\nc\n",
     b"\xef\xbb\xbf\r\na b\r\n\r\n\xef\xbb\xbfc\r",
 ])
 def test_a_saved_list_gives_the_clean_list_s_result(run, saved):
     done = run("shmq-run", "-k", *SHOW, input=saved)
     assert (done.stdout, done.stderr) == (b"<a b><c>", b"")
+
+
+@pytest.mark.parametrize("saved, cause", [(b"a \nb \n", b"space"), (b"a\rb\rc", b"carriage")])
+def test_what_may_belong_to_a_name_is_kept_with_one_warning(run, saved, cause):
+    done = run("shmq-run", "-k", "--", "echo", input=saved)
+    assert done.stdout == saved.rstrip(b"\n") + b"\n"
+    assert cause in done.stderr and done.stderr.count(b"\n") == 1
 
 
 def test_nul_records_keep_every_byte(run):
@@ -227,10 +235,10 @@ def test_a_worker_s_results_are_framed_as_the_output_is(run):
     assert done.stdout == len32(b"A", b"B")
 
 
-@pytest.mark.parametrize("order", [[], ["--block", "64k"]])
-def test_a_binary_file_goes_through_pipe_as_it_came(run, order):
+@pytest.mark.parametrize("block", [[], ["--block", "64k"]])
+def test_a_binary_file_goes_through_pipe_as_it_came(run, block):
     data = os.urandom(300000) + b"x"
-    packed = run("shmq-run", "-k", *order, "--pipe", "gzip", input=data).stdout
+    packed = run("shmq-run", "-k", *block, "--pipe", "gzip", input=data).stdout
     assert gzip.decompress(packed) == data
 
 

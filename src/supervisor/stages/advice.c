@@ -52,23 +52,32 @@ void advise_on_command(const struct stage *stage)
                    "write \"$1\", or use the form with no shell: -- PROGRAM {}");
 }
 
+/* What is suspicious about a line that is to be an argument, or NULL. */
+static const char *flaw_of(struct span line, bool is_program)
+{
+    if (line.size == 0)
+        return "is an empty line";
+    bool has_return = memchr(line.data, '\r', line.size);
+    if (has_byte_order_mark(line))
+        return has_return ? "has a byte-order mark (BOM) and a carriage return (CRLF)"
+                          : "has a byte-order mark (BOM)";
+    if (has_return)
+        return "has a carriage return, as in a file saved with CRLF";
+    return is_program && line.data[line.size - 1] == ' ' ? "ends with a space" : NULL;
+}
+
 void advise_on_argument(struct stage *stage, const struct task *task, size_t index)
 {
     bool is_program = stage->plan.kind == SHMQ_STAGE_PROGRAM;
     if (stage->format != FORMAT_LINE || (!is_program && stage != stage->run->first))
         return;
-    struct span line = task_payload(task, index);
-    bool has_mark = has_byte_order_mark(line), has_return = memchr(line.data, '\r', line.size);
-    if ((line.size > 0 && !has_mark && !has_return) ||
-        !stage_first_warns(stage, WARNING_SAVED_LIST))
-        return;
-    stage_warn(stage, 0, "warning: message %" PRIu64 " %s%s%s%s, and is passed on as it is%s",
-               task_records(task)[index].id, line.size == 0 ? "is an empty line" : "has ",
-               has_mark ? "a byte-order mark (BOM)" : "", has_mark && has_return ? " and " : "",
-               has_return ? "a carriage return, as in a file saved with CRLF" : "",
-               !is_program && stage->run->feeder.sender
-                   ? "; the form -- PROGRAM {} cleans such lists"
-                   : "");
+    const char *flaw = flaw_of(task_payload(task, index), is_program);
+    if (flaw && stage_first_warns(stage, WARNING_SAVED_LIST))
+        stage_warn(stage, 0, "warning: message %" PRIu64 " %s, and is passed on as it is%s",
+                   task_records(task)[index].id, flaw,
+                   !is_program && stage->run->feeder.sender
+                       ? "; the form -- PROGRAM {} cleans such lists"
+                       : "");
 }
 
 void advise_on_stdin(struct child *child, const struct task *task)

@@ -7,7 +7,10 @@ struct span saved_line_clean(struct span line)
         line = (struct span){line.data + 3, line.size - 3};
     while (line.size > 0 && line.data[line.size - 1] == '\r')
         line.size--;
-    return line;
+    for (size_t i = 0; i < line.size; i++)
+        if (line.data[i] != ' ' && line.data[i] != '\t')
+            return line;
+    return (struct span){line.data, 0};
 }
 
 bool saved_list_is_utf16(struct span start)

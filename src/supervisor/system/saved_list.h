@@ -9,7 +9,8 @@ static inline bool has_byte_order_mark(struct span line)
     return line.size >= 3 && memcmp(line.data, "\xef\xbb\xbf", 3) == 0;
 }
 
-/* The line without a UTF-8 byte-order mark before it or carriage returns after it. */
+/* The line without a UTF-8 byte-order mark before it or carriage returns after it. Empty if it is
+ * blank. */
 struct span saved_line_clean(struct span line);
 
 /* Whether a file that starts so is UTF-16, with or without a byte-order mark. */
