@@ -38,6 +38,19 @@ void error_prefix(const char *action, const char *name)
              name ? name : "", cause);
 }
 
+const char *error_cause(void)
+{
+    const char *end = strncmp(sentence, "cannot ", 7) == 0 ? strstr(sentence, "\": ") : NULL;
+    return end ? end + 3 : sentence;
+}
+
+void error_replace_prefix(const char *action, const char *name)
+{
+    const char *cause = error_cause();
+    memmove(sentence, cause, strlen(cause) + 1);
+    error_prefix(action, name);
+}
+
 const char *shmq_last_error(void)
 {
     return sentence;

@@ -52,4 +52,17 @@ static inline int error_context(int rc, const char *action, const char *name)
     return rc;
 }
 
+/* The latest sentence, without its prefix. */
+const char *error_cause(void);
+
+__attribute__((cold)) void error_replace_prefix(const char *action, const char *name);
+
+/* error_context() for a call that is made of public calls, whose actions its caller never took. */
+static inline int error_new_context(int rc, const char *action, const char *name)
+{
+    if (rc < 0)
+        error_replace_prefix(action, name);
+    return rc;
+}
+
 #endif

@@ -117,6 +117,9 @@ int segment_claim(const struct segment_kind *kind, const char *name, shmq_claim 
 /* Whether it has no claim and no presence. In doubt it says no. */
 bool segment_is_unused(const struct segment *segment);
 
+/* As shmq_remove_orphans(), for the names that start so. It opens no other file. */
+void segment_remove_orphans_named(const char *prefix);
+
 /* As shmq_list(). */
 int segment_list(const struct segment_kind *kind, int (*visit)(void *context, const char *name),
                  void *context);

@@ -108,6 +108,7 @@ struct sweep {
     bool removes;
     shmq_orphan_visitor visit;
     void *context;
+    const char *prefix; /* of the names to look at */
 };
 
 static int sweep_file(void *context, const char *file)
@@ -116,6 +117,7 @@ static int sweep_file(void *context, const char *file)
     const char *dot = strchr(file, '.');
     struct path path;
     if (strncmp(file, FAMILY_NAME, strlen(FAMILY_NAME)) != 0 || !dot ||
+        strncmp(dot + 1, sweep->prefix, strlen(sweep->prefix)) != 0 ||
         path_in_directory("", file, &path) != SHMQ_OK)
         return SHMQ_OK;
 
@@ -138,6 +140,11 @@ int shmq_remove_orphans(unsigned flags, shmq_orphan_visitor visit, void *context
 {
     if (flags & ~(unsigned)SHMQ_ORPHANS_DRY_RUN)
         return error_set(SHMQ_EINVAL, "cannot remove orphans: flags %#x are unknown", flags);
-    struct sweep sweep = {!(flags & SHMQ_ORPHANS_DRY_RUN), visit, context};
+    struct sweep sweep = {!(flags & SHMQ_ORPHANS_DRY_RUN), visit, context, ""};
     return directory_list(sweep_file, &sweep);
+}
+
+void segment_remove_orphans_named(const char *prefix)
+{
+    directory_list(sweep_file, &(struct sweep){.removes = true, .prefix = prefix});
 }

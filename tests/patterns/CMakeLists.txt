@@ -1,8 +1,12 @@
 add_library(patterns_support STATIC support.c)
 target_link_libraries(patterns_support PUBLIC test_support)
+add_library(call_support STATIC call_support.c)
+target_link_libraries(call_support PUBLIC test_support)
 
 shmq_add_test(bucket LIBRARIES patterns_support)
 shmq_add_test(semaphore LIBRARIES patterns_support)
 shmq_add_test(publish LIBRARIES patterns_support)
 shmq_add_test(subscriptions LIBRARIES patterns_support)
 shmq_add_test(event_loops)
+shmq_add_test(calls LIBRARIES call_support)
+shmq_add_test(call_failures LIBRARIES call_support)
