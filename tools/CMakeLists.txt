@@ -62,6 +62,7 @@ shmq_add_verb(topic topic/publish.c topic/topic.c)
 shmq_add_verb(limit limit.c)
 shmq_add_verb(run run.c)
 shmq_add_verb(work work.c)
+shmq_add_verb(call call.c)
 
 add_subdirectory(bridge)
 add_subdirectory(bench)

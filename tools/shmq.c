@@ -39,6 +39,7 @@ static const struct verb *const verbs[] = {
     &limit_verb,
     &run_verb,
     &work_verb,
+    &call_verb,
     &bridge_program,
     &bench_program,
     NULL,

@@ -19,6 +19,7 @@ target_sources(shmq_objects PRIVATE
   flow/intake.c
   flow/provenance.c
   flow/rate.c
+  flow/requests.c
   flow/result_writer.c
   flow/sender.c
   flow/settle.c

@@ -4,6 +4,7 @@
 #include "supervisor/flow/feeder.h"
 #include "supervisor/flow/hand_back.h"
 #include "supervisor/flow/intake.h"
+#include "supervisor/flow/requests.h"
 #include "supervisor/flow/result_writer.h"
 #include "supervisor/flow/sender.h"
 #include "supervisor/stages/capture.h"
@@ -58,6 +59,7 @@ static void pump_fed_stage(struct stage *stage)
     if (stage->phase < STAGE_FINISHING)
         stage->phase = STAGE_TAKING;
     hand_back_owed(stage);
+    requests_pump(stage);
     intake_keep_leases(stage);
     result_writer_pump(stage);
     stage->type->pump(stage);

@@ -4,6 +4,7 @@
 #include "os/error.h"
 #include "supervisor/flow/feeder.h"
 #include "supervisor/flow/intake.h"
+#include "supervisor/flow/requests.h"
 #include "supervisor/flow/sender.h"
 #include "supervisor/flow/stderr_writer.h"
 #include "supervisor/stages/child.h"
@@ -247,6 +248,7 @@ static void close_stage(struct stage *stage)
     stderr_show_rest(stage);
     LIST_FOREACH_SAFE (task, &stage->tasks, in_stage, next)
         task_free(task);
+    requests_close(stage);
     shmq_reader_close(stage->reader);
     sender_close(stage->sender, stage->phase == STAGE_FINISHED && run->verdict == SHMQ_OK);
     bytes_free(&stage->handed);

@@ -71,6 +71,7 @@ GIVEN = {
     "limit": "",
     "run": "",
     "work": ENDED.format("uploads") + "\n" + ENDED.format("lines") + "\nshmq-create shouts",
+    "call": "",
     "bridge": ENDED.format("jobs"),
 }
 

@@ -78,7 +78,7 @@ static int await_input(struct sender *sender, struct record_reader *input)
     struct pollfd ready = {.fd = input->fd, .events = POLLIN};
 
     while (stop_signal() == 0 && poll(&ready, 1, IDLE_CHECK_MS) == 0)
-        if (sender->calls->is_aborted(sender->writer))
+        if (sender->calls->is_aborted != NULL && sender->calls->is_aborted(sender->writer))
             return exit_code_for(SHMQ_EFAILED, NULL);
 
     int error = stop_signal() != 0 ? EINTR : record_fill_blocking(input);

@@ -9,7 +9,7 @@ struct sender_calls {
     /* As shmq_send_batch(). */
     int (*send_batch)(void *writer, shmq_item *items, size_t count, size_t *sent,
                       int64_t timeout_ns);
-    /* Without waiting or sending. If it returns true, shmq_last_error() says why. */
+    /* Without waiting or sending. If it returns true, shmq_last_error() says why. May be NULL. */
     bool (*is_aborted)(void *writer);
     /* As hint_and_exit_code(). */
     int (*hint_and_exit_code)(int rc, const char *name);

@@ -155,6 +155,17 @@ int open_writer_with(const char *name, shmq_writer_options options, shmq_writer 
     return exit_code_for_open(shmq_writer_open(name, &options, out), name);
 }
 
+int open_client(const char *name, shmq_client_options options, shmq_client **out)
+{
+    shmq_config settings = settings_config();
+
+    if (refuse_idle_settings() != EXIT_SUCCESS)
+        return EXIT_USAGE;
+    options.create = create ? &settings : NULL;
+    options.wait_ns = wait_ns;
+    return exit_code_for_open(shmq_client_open(name, &options, out), name);
+}
+
 int open_reader(const char *name, shmq_cancel *cancel, shmq_reader **out)
 {
     return open_reader_within(name, cancel, SHMQ_FOREVER, out);

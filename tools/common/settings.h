@@ -2,7 +2,7 @@
 #ifndef TOOLS_SETTINGS_H
 #define TOOLS_SETTINGS_H
 
-#include <shmq/shmq.h>
+#include <shmq/call.h>
 
 #include "common/messages.h"
 #include "common/verb.h"
@@ -49,6 +49,7 @@ int compare_settings(const char *name, const struct setting *settings, size_t co
  */
 int open_writer(const char *name, shmq_cancel *cancel, shmq_writer **out);
 int open_writer_with(const char *name, shmq_writer_options options, shmq_writer **out);
+int open_client(const char *name, shmq_client_options options, shmq_client **out);
 int open_reader(const char *name, shmq_cancel *cancel, shmq_reader **out);
 int open_reader_within(const char *name, shmq_cancel *cancel, int64_t timeout_ns,
                        shmq_reader **out);

@@ -17,6 +17,7 @@ extern const struct verb topic_verb;
 extern const struct verb limit_verb;
 extern const struct verb run_verb;
 extern const struct verb work_verb;
+extern const struct verb call_verb;
 
 /* rm.c: what shmq-rm does with names, which end with NULL. Returns the exit code. */
 int remove_objects(char **names, enum kind kind, bool force);

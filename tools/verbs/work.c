@@ -65,6 +65,8 @@ const struct verb work_verb = {
         "A message is acked once its results are out. One that fails is retried with back-off, "
         "and becomes a dead letter at the channel's --max-deliveries, with its job's last line of "
         "stderr as the reason.\n"
+        "A request from shmq-call is answered with its job's output instead. If the job exits with "
+        "an error, the call fails at once with that reason.\n"
         "Jobs get $SHMQ_SLOT (from 1 to -j), $SHMQ_ID (the message's id) and $SHMQ_ATTEMPT.\n"
         "The first SIGINT or SIGTERM finishes the jobs that are running. A second one, or the end "
         "of --grace, kills them and hands their messages back.",

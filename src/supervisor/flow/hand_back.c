@@ -8,11 +8,16 @@ struct owed {
     shmq_msg msg;
     enum hand_back_way way;
     int64_t delay_ns;
-    char reason[SHMQ_NOTE_MAX + 1];
+    char reason[SHMQ_REASON_MAX + 1];
 };
 
-static int settle(shmq_reader *reader, const struct owed *owed)
+static int settle(struct stage *stage, const struct owed *owed)
 {
+    shmq_reader *reader = stage->reader;
+    if (owed->way == HAND_BACK_DEAD_LETTER && is_request(&owed->msg)) {
+        shmq_request request = request_from(&owed->msg);
+        return responder_fail(&stage->responder, &request, owed->reason);
+    }
     if (owed->way == HAND_BACK_NACK)
         return shmq_nack(reader, &owed->msg, owed->delay_ns, owed->reason);
     if (owed->way == HAND_BACK_DEAD_LETTER)
@@ -24,7 +29,7 @@ void hand_back_owed(struct stage *stage)
 {
     size_t done = 0;
     for (; done < stage->owed.size; done += sizeof(struct owed)) {
-        int rc = settle(stage->reader, (const struct owed *)(stage->owed.data + done));
+        int rc = settle(stage, (const struct owed *)(stage->owed.data + done));
         if (rc == SHMQ_EBUSY)
             break;
         /* A lease that was lost is another reader's to settle. */

@@ -8,6 +8,7 @@
 #include "supervisor/flow/intake.h"
 
 #include "supervisor/flow/rate.h"
+#include "supervisor/flow/requests.h"
 #include "supervisor/state/failure.h"
 
 #define BACKLOG_BYTES ((size_t)16 << 20)
@@ -124,7 +125,7 @@ bool intake_gather(struct stage *stage, size_t max)
     run->moved = true;
     if (!stage->in->is_own)
         run->report.inputs += count;
-    count = skip_logged(stage, run->received, count);
+    count = skip_logged(stage, run->received, requests_admit(stage, run->received, count));
     if (is_rated(stage))
         rate_spend(run, count);
     return count > 0 && add_to_gathering(stage, run->received, count);

@@ -2,6 +2,7 @@
 #include "supervisor/flow/result_writer.h"
 
 #include "supervisor/flow/provenance.h"
+#include "supervisor/flow/requests.h"
 #include "supervisor/flow/sender.h"
 #include "supervisor/flow/settle.h"
 #include "supervisor/flow/stderr_writer.h"
@@ -88,6 +89,8 @@ static bool send_results(struct task *task)
 static bool pass_on(struct task *task)
 {
     const struct run *run = task->stage->run;
+    if (task_is_request(task))
+        return requests_answer(task);
     if (task->stage->sender)
         return send_results(task);
     if (run->options.on_result)

@@ -10,6 +10,7 @@
 
 #include "supervisor/flow/hand_back.h"
 #include "supervisor/flow/provenance.h"
+#include "supervisor/flow/requests.h"
 
 #define FRUITLESS_SPLITS_MAX 128
 
@@ -108,6 +109,18 @@ struct task *settle_records_with(struct task *task, char byte, const char *reaso
         return task;
     struct outcome outcome = outcome_of(SHMQ_EINVAL, "%s", reason);
     settle_refusal(task, &outcome);
+    return NULL;
+}
+
+struct task *settle_requests_apart(struct task *task)
+{
+    size_t count = requests_run_together(task);
+    struct task *rest = count < task->count ? task_split(task, count) : NULL;
+    if (rest)
+        settle_later(rest, 0);
+    if (!requests_skip(task))
+        return task;
+    finish(task);
     return NULL;
 }
 

@@ -25,6 +25,9 @@ void settle_refusal(struct task *task, const struct outcome *outcome);
  */
 struct task *settle_records_with(struct task *task, char byte, const char *reason);
 
+/* The start of the task that may run as one, or NULL if that was a request that nobody wants. */
+struct task *settle_requests_apart(struct task *task);
+
 /* Run it again, unblamed. */
 void settle_later(struct task *task, int64_t delay_ns);
 

@@ -23,12 +23,24 @@ struct task *task_create(struct stage *stage)
     return task;
 }
 
+/* A request that is a whole line, as echo makes one, does not get a second newline. */
+static struct span record_of(const struct stage *stage, const shmq_msg *msg)
+{
+    struct span record = {msg->data, msg->size};
+    if (!is_request(msg))
+        return record;
+    record.size -= SHMQ_CALL_OVERHEAD;
+    record.size -=
+        stage->format == FORMAT_LINE && record.size > 0 && record.data[record.size - 1] == '\n';
+    return record;
+}
+
 bool task_add(struct task *task, const shmq_msg *msgs, size_t count)
 {
     struct stage *stage = task->stage;
     size_t size = count * record_overhead(stage->format);
     for (size_t i = 0; i < count; i++)
-        size += msgs[i].size;
+        size += record_of(stage, &msgs[i]).size;
     if (!bytes_reserve(&task->input, size) ||
         !bytes_reserve(&task->records, count * sizeof(struct task_record)) ||
         !bytes_append(&task->leases, msgs, count * sizeof *msgs))
@@ -36,7 +48,7 @@ bool task_add(struct task *task, const shmq_msg *msgs, size_t count)
 
     struct task_record *records = task_records(task) + task->count;
     for (size_t i = 0; i < count; i++) {
-        framing_put(&task->input, stage->format, (struct span){msgs[i].data, msgs[i].size});
+        framing_put(&task->input, stage->format, record_of(stage, &msgs[i]));
         records[i] =
             (struct task_record){.id = msgs[i].id, .origin = msgs[i].tag, .end = task->input.size};
     }

@@ -2,6 +2,7 @@
 #include "supervisor/stages/batch.h"
 
 #include "supervisor/flow/intake.h"
+#include "supervisor/flow/requests.h"
 
 /* Leases on another's channel last until the job ends, so each worker gets its share. */
 static size_t most_records(const struct stage *stage)
@@ -35,7 +36,7 @@ static size_t whole_batch(const struct stage *stage)
  */
 static bool is_overdue(const struct stage *stage)
 {
-    if (stage->phase >= STAGE_ENDING)
+    if (stage->phase >= STAGE_ENDING || task_has_request(stage->gathering))
         return true;
     if (stage->program && stage->in->is_own)
         return intake_holds_up_source(stage);

@@ -75,7 +75,8 @@ static bool give_task(struct child *child)
     struct task *task = settle_take_retry(stage, is_idle);
     if (!task)
         task = intake_next(stage, MIN(1 + dialogue->given / 4, share_left(child)));
-    if (!task || !(task = refuse_split_records(task)) || (is_idle && !start_filter(child, task)))
+    if (!task || !(task = settle_requests_apart(task)) || !(task = refuse_split_records(task)) ||
+        (is_idle && !start_filter(child, task)))
         return false;
 
     if (TAILQ_EMPTY(&child->tasks))

@@ -2,6 +2,7 @@
 #include "supervisor/stages/job.h"
 
 #include "supervisor/flow/hand_back.h"
+#include "supervisor/flow/requests.h"
 #include "supervisor/flow/settle.h"
 #include "supervisor/flow/stderr_writer.h"
 #include "supervisor/stages/advice.h"
@@ -87,6 +88,8 @@ static void start_job(struct child *child, struct task *task)
 {
     struct run *run = child->stage->run;
     bool takes_arguments = stage_takes_arguments(child->stage);
+    if (!(task = settle_requests_apart(task)))
+        return;
     if (takes_arguments &&
         !(task = settle_records_with(task, '\0', "it cannot be an argument: it has a NUL byte")))
         return;
@@ -141,7 +144,7 @@ static void note_failure(struct child *child, struct task *task)
     capture_quote_stderr(child);
     if (exited && stage_has(stage, SHMQ_STAGE_KEEP_FAILED_OUTPUT))
         task->keeps_output = job_results_check(task) == RECORD_END;
-    if (exited && stage_has(stage, SHMQ_STAGE_EXIT_IS_FINAL))
+    if (exited && (stage_has(stage, SHMQ_STAGE_EXIT_IS_FINAL) || task_is_request(task)))
         settle_refusal(task, &child->outcome);
     else
         settle_failure(task, &child->outcome, true);

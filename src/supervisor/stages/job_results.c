@@ -1,6 +1,8 @@
 /* Making what a job printed ready to be passed on as results. */
 #include "supervisor/stages/job_results.h"
 
+#include "supervisor/flow/requests.h"
+
 static bool is_control(char byte, char terminator)
 {
     return (unsigned char)byte < ' ' && byte != terminator && (byte < '\a' || byte > '\r') &&
@@ -48,6 +50,8 @@ enum record_result job_results_check(struct task *task)
 {
     const struct stage *stage = task->stage;
     struct spool *output = &task->output;
+    if (task_is_request(task)) /* a reply is not made of records */
+        return spool_seal(output) ? RECORD_END : RECORD_MORE;
     if (!terminate_output(task) || !spool_seal(output))
         return RECORD_MORE;
     if (!stage->sender && task->output_format != FORMAT_LEN32)

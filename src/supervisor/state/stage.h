@@ -3,6 +3,7 @@
 #define SHMQ_SUPERVISOR_STAGE_H
 
 #include "os/framing.h"
+#include "patterns/call_responder.h"
 #include "supervisor/state/wire.h"
 #include "supervisor/system/command_line.h"
 
@@ -70,6 +71,11 @@ struct stage {
 
     /* hand_back.c */
     struct bytes owed;
+
+    /* requests.c */
+    struct responder responder;
+    struct bytes unsent;
+    size_t unsent_bytes;
 
     /* settle.c */
     uint32_t max_deliveries;

@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -93,6 +94,13 @@ void spool_rewind(struct spool *spool)
         bytes_free(&buffer->bytes);
         lseek(spool->fd, 0, SEEK_SET);
     }
+}
+
+size_t spool_size(const struct spool *spool)
+{
+    struct stat file;
+    return spool->fd >= 0 && fstat(spool->fd, &file) == 0 ? (size_t)file.st_size
+                                                          : spool->buffer.bytes.size;
 }
 
 void spool_clear(struct spool *spool)

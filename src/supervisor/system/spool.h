@@ -26,6 +26,9 @@ struct span spool_tail(const struct spool *spool);
 bool spool_seal(struct spool *spool);
 void spool_rewind(struct spool *spool);
 
+/* After the seal: how much was written. */
+size_t spool_size(const struct spool *spool);
+
 /* Leaves it empty, and fit to be written again. */
 void spool_clear(struct spool *spool);
 
