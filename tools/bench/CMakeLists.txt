@@ -16,6 +16,7 @@ add_executable(shmq-bench
   cases/bridge.c
   cases/coordination.c
   cases/crowds.c
+  cases/jobs.c
   cases/limits.c
   cases/lines.c
   cases/pipelines.c
@@ -25,6 +26,7 @@ add_executable(shmq-bench
   cases/speed.c
   cases/streams.c
   peers/bare.c
+  peers/call.c
   peers/channel.c
   peers/kernel.c
   peers/stream.c
@@ -89,8 +91,10 @@ endif()
 find_path(ICEORYX2_HEADERS iox2/iceoryx2.h PATH_SUFFIXES iceoryx2/v0.9.3)
 find_library(ICEORYX2_LIBRARY iceoryx2_ffi_c)
 if(ICEORYX2_HEADERS AND ICEORYX2_LIBRARY)
-  shmq_add_bench_module(iceoryx2 peers/iceoryx2.c ${ICEORYX2_LIBRARY})
-  target_include_directories(bench_iceoryx2 SYSTEM PRIVATE ${ICEORYX2_HEADERS})
+  foreach(name iceoryx2 iceoryx2_call)
+    shmq_add_bench_module(${name} peers/${name}.c ${ICEORYX2_LIBRARY})
+    target_include_directories(bench_${name} SYSTEM PRIVATE ${ICEORYX2_HEADERS})
+  endforeach()
 endif()
 
 pkg_check_modules(BENCH_HIREDIS QUIET IMPORTED_TARGET hiredis)

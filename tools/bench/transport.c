@@ -22,6 +22,7 @@ static const struct transport *find_transport(const char *name)
         {"textbook", &textbook_transport}, {"bare", &bare_transport},
         {"select", &select_transport},     {"foreseen", &foreseen_transport},
         {"topic", &topic_transport},       {"stream", &stream_transport},
+        {"call", &call_transport},
     };
     for (size_t i = 0; i < sizeof built_in / sizeof *built_in; i++)
         if (strcmp(name, built_in[i].name) == 0)

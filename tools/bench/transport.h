@@ -59,7 +59,7 @@ struct transport {
 
 extern const struct transport channel_transport, pipe_transport, socket_transport, mq_transport,
     textbook_transport, bare_transport, select_transport, foreseen_transport, topic_transport,
-    stream_transport;
+    call_transport, stream_transport;
 
 /* What a peer's module exports. */
 extern const struct transport module_transport;

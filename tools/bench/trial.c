@@ -237,6 +237,7 @@ struct outcome trial_run(const struct contender *contender, const char *library_
         interruption = await_outcome(pid, &signals);
         end_group(pid);
     }
+    shmq_remove_orphans(0, NULL, NULL); /* the reply channel of a client that was ended */
     remove_named(shmq_directory());
     remove_named("/dev/shm"); /* the peers' */
     remove_named(FOLDER_PARENT);

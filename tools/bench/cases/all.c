@@ -7,6 +7,7 @@ extern const struct bench_case small_case, batch_case, many_case, round_trip_cas
     page_case, large_case, in_place_case;
 extern const struct bench_case stream_small_case, stream_batch_case, stream_round_trip_case,
     stream_page_case, stream_frames_case, stream_fan_out_case;
+extern const struct bench_case call_case;
 extern const struct bench_case lines_case;
 extern const struct bench_case python_small_case, python_large_case;
 extern const struct bench_case program_case, program_1024_case, each_case, filter_case,
@@ -37,6 +38,7 @@ const struct bench_case *const all_cases[] = {
     &page_case,
     &large_case,
     &in_place_case,
+    &call_case,
     &lines_case,
     &python_small_case,
     &python_large_case,

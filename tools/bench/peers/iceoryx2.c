@@ -3,22 +3,14 @@
  * Samples are loaned and filled in place, with their handles on the stack so that nothing is
  * allocated. Subscribers poll, which is its quickest way to wait.
  */
-#include "process.h"
-#include "transport.h"
-#include "trial.h"
+#include "peers/iceoryx2.h"
 
-#include <iox2/iceoryx2.h>
+#include "process.h"
+
 #include <sched.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #define SPARE_SAMPLES 4 /* for each subscriber: those on loan, or being read */
-
-static void require_iox2(int code, const char *action)
-{
-    if (code != IOX2_OK)
-        trial_fail("cannot %s: iceoryx2's error %d", action, code);
-}
 
 /* The state counts the subscribers that have connected. */
 static void iceoryx2_create(struct queue *queue)
@@ -29,33 +21,11 @@ static void iceoryx2_create(struct queue *queue)
     queue->state = shared_memory(sizeof(atomic_uint));
 }
 
-/* All of its files carry the trial's name, so they are removed with it. */
-static iox2_node_h open_node(void)
-{
-    iox2_config_h config;
-    iox2_node_h node;
-    iox2_set_log_level(iox2_log_level_e_ERROR);
-    require_iox2(iox2_config_default(NULL, &config), "make a configuration");
-    require_iox2(iox2_config_global_set_root_path(&config, trial.folder), "set the root path");
-    require_iox2(iox2_config_global_set_prefix(&config, trial.name), "set the prefix");
-    iox2_node_builder_h builder = iox2_node_builder_new(NULL);
-    iox2_node_builder_set_config(&builder, &config);
-    iox2_node_builder_set_signal_handling_mode(&builder, iox2_signal_handling_mode_e_DISABLED);
-    require_iox2(iox2_node_builder_create(builder, NULL, iox2_service_type_e_IPC, &node),
-                 "create a node");
-    return node;
-}
-
 static iox2_port_factory_pub_sub_h open_service(const struct queue *queue)
 {
     static const char type[] = "message";
-    iox2_node_h node = open_node();
-    iox2_service_name_h name;
     iox2_port_factory_pub_sub_h service;
-    require_iox2(iox2_service_name_new(NULL, queue->name, strlen(queue->name), &name),
-                 "name a service");
-    iox2_service_builder_pub_sub_h builder = iox2_service_builder_pub_sub(
-        iox2_node_service_builder(&node, NULL, iox2_cast_service_name_ptr(name)));
+    iox2_service_builder_pub_sub_h builder = iox2_service_builder_pub_sub(service_builder(queue));
     require_iox2(iox2_service_builder_pub_sub_set_payload_type_details(
                      &builder, iox2_type_variant_e_FIXED_SIZE, type, strlen(type), queue->load.size,
                      LINE_SIZE),
