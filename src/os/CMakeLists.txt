@@ -15,5 +15,6 @@ target_sources(shmq_objects PRIVATE
   segment_names.c
   segment_orphans.c
   signaller.c
+  stamp.c
   text.c
   time_namespace.c)

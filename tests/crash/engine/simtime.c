@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -103,6 +104,13 @@ int clock_gettime(clockid_t id, struct timespec *now)
         ns -= ns % COARSE_NS;
     *now = (struct timespec){ns / SECOND_NS, ns % SECOND_NS};
     return 0;
+}
+
+/* With no vDSO to be found, the library's stamps come from clock_gettime() too. */
+unsigned long getauxval(unsigned long type)
+{
+    unsigned long (*real_getauxval)(unsigned long) = dlsym(RTLD_NEXT, "getauxval");
+    return type == AT_SYSINFO_EHDR ? 0 : real_getauxval(type);
 }
 
 int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t id, const struct timespec *deadline)
