@@ -319,7 +319,7 @@ typedef struct shmq_stream_subscription_info {
     shmq_stream_slow slow;
     int32_t pid;         /* of its reader, alive or crashed; 0 if it has none */
     bool crashed;        /* its reader died, and no other has taken over */
-    bool holds_back;     /* a writer waits for it, or a message of max_size would have to */
+    bool holds_back;     /* a message of max_size would have to wait for it */
     uint32_t deliveries; /* how often the message at `position` has been delivered */
     uint64_t position;   /* the id of its first unacked message */
     uint64_t lag;        /* messages from there on, whether or not they are still kept */
@@ -351,9 +351,10 @@ typedef struct shmq_stream_status {
 
     size_t subscription_count;
     const shmq_stream_subscription_info *subscriptions; /* by name, temporary ones first */
-    /* Crashed ones stay here until they are recovered. `holding` is a writer's reservation or a
-     * reader's unacked messages. A writer that is held back shows SHMQ_WAITING_MEMORY, one that
-     * waits for another writer SHMQ_WAITING_LOCK, and a standby SHMQ_WAITING_READER. */
+    /* Crashed ones stay here until they are recovered. `holding` is a reader's unacked messages,
+     * or 1 for a reservation where there may be several writers. A writer that is held back shows
+     * SHMQ_WAITING_MEMORY, one that waits for another writer SHMQ_WAITING_LOCK, and a standby
+     * SHMQ_WAITING_READER. */
     size_t participant_count;
     const shmq_participant *participants;
 } shmq_stream_status;

@@ -9,7 +9,12 @@
 #include "stream/subscription.h"
 #include "wait/pollable.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
+
+enum {
+    PREFAULT_BYTES = 8 << 20, /* all of a default stream, in about a millisecond */
+};
 
 /* Where there is no offset, the blocker names a subscription's condvar. */
 const struct wait_reason stream_wait_reasons[] = {
@@ -73,6 +78,16 @@ static int join(struct stream_handle *h, shmq_role role)
     return SHMQ_OK;
 }
 
+/*
+ * A page fault takes as long as thirty round trips, and small messages would meet one in every 64
+ * on their first lap. Linux before 5.14 refuses the advice, and then they do.
+ */
+static void map_pages_now(const struct stream *s)
+{
+    size_t bytes = (size_t)(s->memory + s->config.memory - (unsigned char *)s->entries);
+    madvise(s->entries, MIN(bytes, PREFAULT_BYTES), MADV_POPULATE_WRITE);
+}
+
 int stream_attach(struct stream_handle *h, const char *name, const struct stream_attachment *how)
 {
     struct stream *s = &h->stream;
@@ -84,6 +99,7 @@ int stream_attach(struct stream_handle *h, const char *name, const struct stream
         segment_close(&s->segment);
         return rc;
     }
+    map_pages_now(s);
     h->waiter = (struct waiter){
         .cancel = cancel_retain(how->cancel),
         .aborted = &s->header->aborted,

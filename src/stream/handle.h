@@ -12,7 +12,8 @@ struct stream_handle {
     struct stream stream;
     struct stream_participant *participant;
     struct signaller signaller;
-    uint64_t paced_id; /* its next id when it last added to waiter.pace.streak */
+    uint32_t cancel_epoch; /* as its latest long path found it */
+    uint64_t paced_id;     /* its next id when it last added to waiter.pace.streak */
 };
 
 struct stream_attachment {
@@ -34,10 +35,21 @@ HOT_INLINE int stream_check_handle(const struct stream_handle *h)
     return object_check(h ? &h->stream.segment : NULL);
 }
 
-/* Whether a call that is not blocked may take its short path. */
-HOT_INLINE bool stream_is_unhindered(const struct stream_handle *h)
+/*
+ * Each call has a short path, with no wait set up, for as long as the latest long path allows it.
+ * Only a fork or a cancel token can change that meanwhile, and this is the test for both.
+ */
+HOT_INLINE bool stream_is_undisturbed(const struct stream_handle *h)
 {
-    return likely(h && !presence_forked(&h->stream.segment)) && wait_is_needless(&h->waiter);
+    return h && !presence_forked(&h->stream.segment) &&
+           h->cancel_epoch == load_relaxed(&cancel_epoch);
+}
+
+/* wait_begin(), for a long path. */
+static inline int stream_begin_wait(struct stream_handle *h, struct wait *wait, int64_t timeout_ns)
+{
+    h->cancel_epoch = atomic_load(&cancel_epoch); /* before the look at its own token */
+    return wait_begin(&h->waiter, wait, timeout_ns);
 }
 
 /* How a call on a handle, which may be NULL, returns. */

@@ -88,9 +88,8 @@ static int start_reading(shmq_stream_reader *r)
         r->copies = aligned_alloc(PAYLOAD_ALIGNMENT, r->copies_bytes);
         if (!r->copies)
             return error_from_errno("making room for a message's copy");
-    } else {
-        signaller_init(&r->handle.signaller, &r->subscription->advanced);
     }
+    signaller_init(&r->handle.signaller, &r->subscription->advanced);
     return place(r);
 }
 

@@ -10,10 +10,13 @@
 
 enum {
     PLAIN_RUN = 64, /* short paths in a row, between two looks at how close the writer is */
-    READ_AHEAD = 8,
-    TRIES = 8, /* of a copying reader, before it looks at its timeout */
+    TRIES = 8,      /* of a copying reader, before it looks at its timeout */
+    ANSWER_STREAK = 2,
+    ANSWER_POLLS = 64, /* a microsecond or two */
     AGAIN = BLOCKED + 1,
 };
+
+#define ANSWER_TIMEOUT_NS (10 * NS_PER_US) /* a shorter one has no time for those polls */
 
 #define RECEIVE "receive from stream"
 
@@ -27,11 +30,14 @@ HOT_INLINE bool is_committed(const struct stream *s, uint64_t id)
     return load_acquire(&log_entry(s, id)->id) == id; /* pairs with state_commit() */
 }
 
-/* Describe a committed message where it lies. False, with *msg unset, if that is out of bounds. */
-HOT_INLINE bool describe(const shmq_stream_reader *r, uint64_t id, shmq_msg *msg)
+/* Describe message `id` where it lies. False, with *msg unset, unless it is committed and in
+ * bounds. */
+HOT_INLINE bool describe(const shmq_stream_reader *r, uint64_t id, shmq_msg *msg, bool unless_ended)
 {
     const struct stream *s = &r->handle.stream;
     const struct stream_entry *entry = log_entry(s, id);
+    if (unlikely(load_acquire(&entry->id) != id || (unless_ended && log_has_ended(s))))
+        return false;
     uint64_t offset = log_offset(entry);
     uint64_t size = load_relaxed(&entry->size);
     if (unlikely(size > s->config.max_size || offset + size > s->config.memory))
@@ -118,12 +124,13 @@ static void deliver(shmq_stream_reader *r, shmq_msg *msgs, size_t count)
         msg->deliveries += log_deliveries(r->subscription, msg->id) - (own_mark > msg->id);
     advance(r, msgs->id, msgs->id + count);
 
-    if (r->slow == SHMQ_STREAM_BLOCK && r->next_id >= r->repeats_end)
-        r->plain_end = r->next_id + PLAIN_RUN;
+    struct pace *pace = &r->handle.waiter.pace;
     stream_count_streak(&r->handle, r->next_id);
-    if (r->slow != SHMQ_STREAM_LATEST && r->handle.waiter.pace.streak >= STREAK_STREAMING &&
+    if (r->slow != SHMQ_STREAM_LATEST && pace->streak >= STREAK_STREAMING &&
         !is_committed(s, r->next_id + CLOSE_MESSAGES))
-        pace_too_close(&r->handle.waiter.pace);
+        pace_too_close(pace);
+    if (r->slow == SHMQ_STREAM_BLOCK && r->next_id >= r->repeats_end && !r->missed && !pace->close)
+        r->plain_end = r->next_id + PLAIN_RUN;
 }
 
 /* Set *end_id if the stream is completed, and see that it is not aborted. */
@@ -156,8 +163,7 @@ static int try_once(shmq_stream_reader *r, shmq_msg *msgs, size_t max, size_t *c
 
     size_t most = r->slow == SHMQ_STREAM_LATEST ? 1 : MIN(max, end_id - first_id);
     size_t found = 0;
-    while (found < most && is_committed(s, first_id + found) &&
-           describe(r, first_id + found, &msgs[found]))
+    while (found < most && describe(r, first_id + found, &msgs[found], false))
         found++;
     if (r->copies)
         found = copy_out(r, msgs, found);
@@ -192,12 +198,43 @@ static int receive(shmq_stream_reader *r, shmq_msg *msgs, size_t max, size_t *co
         return rc;
     if (!msgs || !max || !count)
         return error_set(SHMQ_EINVAL, "there is nowhere to put a message");
-    r->missed = 0;
+    r->missed = r->plain_end = 0;
     stream_count_streak(&r->handle, r->next_id);
-    rc = wait_begin(&r->handle.waiter, &wait, timeout_ns);
+    rc = stream_begin_wait(&r->handle, &wait, timeout_ns);
     while (rc == SHMQ_OK && (rc = attempt(r, msgs, max, count, &wait)) == BLOCKED)
         rc = wait_step(&r->handle.waiter, &wait);
     return wait_end(&r->handle.waiter, &wait, rc);
+}
+
+/* Whether the next message may take the short path, if it is there. */
+HOT_INLINE bool is_plain(const shmq_stream_reader *r)
+{
+    return stream_is_undisturbed((const struct stream_handle *)r) && r->next_id < r->plain_end;
+}
+
+/*
+ * A reader that waits for nearly every message is most likely waiting for an answer. It spins for a
+ * moment on the payload's first line as well as on the entry, so that the two cross between the
+ * cores together and not one after the other.
+ */
+HOT_INLINE void await_answer(shmq_stream_reader *r, int64_t timeout_ns)
+{
+    const struct stream *s = &r->handle.stream;
+    struct pace *pace = &r->handle.waiter.pace;
+    uint64_t id = r->next_id;
+    stream_count_streak(&r->handle, id);
+    if (pace->streak > ANSWER_STREAK || !pace->spin_ns || pace->crowded ||
+        (timeout_ns >= 0 && timeout_ns < ANSWER_TIMEOUT_NS) || is_committed(s, id))
+        return;
+    const struct stream_entry *latest = log_entry(s, id - 1);
+    uint64_t offset = log_offset(latest) + log_footprint(load_relaxed(&latest->size));
+    const unsigned char *payload = s->memory + MIN(offset, s->config.memory);
+    pace->streak = 0;
+    r->plain_end = id + PLAIN_RUN;
+    for (int polls = 0; polls < ANSWER_POLLS && !is_committed(s, id); polls++) {
+        cpu_relax();
+        __builtin_prefetch(payload);
+    }
 }
 
 int shmq_stream_recv_batch(shmq_stream_reader *r, shmq_msg *msgs, size_t max, size_t *count,
@@ -205,8 +242,20 @@ int shmq_stream_recv_batch(shmq_stream_reader *r, shmq_msg *msgs, size_t max, si
 {
     if (count)
         *count = 0;
+    if (is_plain(r))
+        await_answer(r, timeout_ns);
     int rc = receive(r, msgs, max, count, timeout_ns);
     return stream_result((struct stream_handle *)r, rc, RECEIVE);
+}
+
+HOT_INLINE bool receive_plainly(shmq_stream_reader *r, shmq_msg *msg)
+{
+    uint64_t id = r->next_id;
+    if (unlikely(!describe(r, id, msg, true)))
+        return false;
+    r->next_id = id + 1;
+    state_deliver(r->mark, id + 1);
+    return true;
 }
 
 __attribute__((noinline)) static int receive_slowly(shmq_stream_reader *r, shmq_msg *msg,
@@ -220,19 +269,18 @@ __attribute__((noinline)) static int receive_slowly(shmq_stream_reader *r, shmq_
     return stream_result((struct stream_handle *)r, rc, RECEIVE);
 }
 
+__attribute__((noinline)) static int receive_answer(shmq_stream_reader *r, shmq_msg *msg,
+                                                    int64_t timeout_ns)
+{
+    await_answer(r, timeout_ns);
+    return receive_plainly(r, msg) ? SHMQ_OK : receive_slowly(r, msg, timeout_ns);
+}
+
 int shmq_stream_recv(shmq_stream_reader *r, shmq_msg *msg, int64_t timeout_ns)
 {
-    if (unlikely(!stream_is_unhindered((struct stream_handle *)r) || !msg))
+    if (unlikely(!is_plain(r) || !msg))
         return receive_slowly(r, msg, timeout_ns);
-    const struct stream *s = &r->handle.stream;
-    uint64_t id = r->next_id;
-    if (unlikely(id >= r->plain_end || !is_committed(s, id) || log_has_ended(s) ||
-                 !describe(r, id, msg)))
-        return receive_slowly(r, msg, timeout_ns);
-    r->next_id = id + 1;
-    r->missed = 0;
-    state_deliver(r->mark, id + 1);
-    return SHMQ_OK;
+    return likely(receive_plainly(r, msg)) ? SHMQ_OK : receive_answer(r, msg, timeout_ns);
 }
 
 uint64_t shmq_stream_missed(const shmq_stream_reader *r)
@@ -240,26 +288,26 @@ uint64_t shmq_stream_missed(const shmq_stream_reader *r)
     return r ? r->missed : 0;
 }
 
-HOT_INLINE int ack(shmq_stream_reader *r, const shmq_msg *msg)
+__attribute__((cold, noinline)) static int refuse_ack(shmq_stream_reader *r, const shmq_msg *msg)
 {
     int rc = stream_check_handle((struct stream_handle *)r);
-    if (unlikely(rc != SHMQ_OK))
-        return rc;
-    if (unlikely(!msg || msg->reader_ != r))
-        return error_set(SHMQ_EINVAL, "the message is not this reader's");
-    uint64_t id = msg->id;
-    if (unlikely(msg->receipt_ != r->moves || id < r->unacked_id || id >= r->next_id))
-        return error_set(SHMQ_ESTALE, "the message is already acked, or the reader has been moved");
-    r->unacked_id = id + 1;
-    state_ack(r->subscription, id);
-    if (likely(r->slow == SHMQ_STREAM_BLOCK))
-        signaller_signal(&r->handle.signaller, &r->subscription->advanced);
-    return SHMQ_OK;
+    if (rc == SHMQ_OK && (!msg || msg->reader_ != r))
+        rc = error_set(SHMQ_EINVAL, "the message is not this reader's");
+    if (rc == SHMQ_OK)
+        rc = error_set(SHMQ_ESTALE, "the message is already acked, or the reader has been moved");
+    return stream_result((struct stream_handle *)r, rc, "ack in stream");
 }
 
 int shmq_stream_ack(shmq_stream_reader *r, const shmq_msg *msg)
 {
-    return stream_result((struct stream_handle *)r, ack(r, msg), "ack in stream");
+    if (unlikely(!r || presence_forked(&r->handle.stream.segment) || !msg || msg->reader_ != r ||
+                 msg->receipt_ != r->moves || msg->id < r->unacked_id || msg->id >= r->next_id))
+        return refuse_ack(r, msg);
+    struct stream_subscription *subscription = r->subscription;
+    r->unacked_id = msg->id + 1;
+    state_ack(subscription, r->unacked_id);
+    signaller_signal(&r->handle.signaller, &subscription->advanced);
+    return SHMQ_OK;
 }
 
 /* ---- For src/wait ---- */

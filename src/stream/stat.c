@@ -19,7 +19,8 @@ struct survey {
     struct log_span span;
     uint64_t end_id; /* follows the newest message that was admitted */
     int64_t now_ns;
-    uint64_t held_id; /* the lowest blocking cursor so far */
+    uint64_t lock_holder; /* of the writers' lock, when the span was read */
+    uint64_t held_id;     /* the lowest blocking cursor so far */
 };
 
 static int64_t age_of(const struct survey *v, uint64_t id)
@@ -78,6 +79,15 @@ static uint64_t holding(const struct stream *s, uint64_t serial)
     return 0;
 }
 
+/* Whether it has had the writers' lock, and sent nothing, for all of the survey so far. */
+static bool holds_lock(const struct survey *v, uint64_t serial, int32_t pid)
+{
+    const struct stream *s = &v->stream;
+    return v->lock_holder && v->lock_holder == (s->segment.containers ? serial : (uint64_t)pid) &&
+           v->lock_holder == lock_holder(&s->header->writers_lock, &s->segment) &&
+           v->span.next == log_next_id(s);
+}
+
 static void describe_participant(const struct survey *v, uint32_t index, struct participant record,
                                  shmq_participant *info)
 {
@@ -93,6 +103,8 @@ static void describe_participant(const struct survey *v, uint32_t index, struct 
         .holding = holding(s, record.serial),
         .age_ns = clock_span(load_relaxed(&participant->attached_ns), v->now_ns),
     };
+    info->holds_lock =
+        info->alive && info->role == SHMQ_ROLE_WRITER && holds_lock(v, record.serial, info->pid);
     copy_shared_text(info->command, participant->command, sizeof info->command);
 }
 
@@ -134,6 +146,7 @@ static int describe(struct survey *v, shmq_stream_status **out)
 {
     const struct stream *s = &v->stream;
     bool completed = load_acquire(&s->header->completed);
+    v->lock_holder = lock_holder(&s->header->writers_lock, &s->segment);
     int rc = log_read_span(s, &v->span);
     if (rc != SHMQ_OK)
         return rc;

@@ -147,8 +147,10 @@ int state_seal(const struct stream *s, uint64_t *end_id)
 {
     uint64_t sealed = load_acquire(&s->header->end_id);
     if (!sealed) {
-        if (!commits_are_visible(s))
-            return error_from_errno("calling membarrier, to learn what its writer has sent");
+        if (!commits_are_visible(s)) {
+            error_state_errno("calling membarrier, to learn what its writer has sent");
+            return SHMQ_ESYSTEM;
+        }
         uint64_t next = log_next_id(s);
         if (atomic_compare_exchange_strong(&s->header->end_id, &sealed, next)) /* COMMIT */
             sealed = next;

@@ -47,19 +47,21 @@
 
 /* ---- The log. The caller is the writer whose turn it is. ---- */
 
-/* Append the payload that has been put at `offset`. */
-HOT_INLINE void state_commit(const struct stream *s, uint64_t id, uint64_t offset, size_t size,
-                             uint64_t tag, int64_t now_ns)
+/* Name the payload that has been put at `offset`. Nobody reads the entry yet. */
+HOT_INLINE void state_fill(struct stream_entry *entry, uint64_t offset, size_t size, uint64_t tag)
 {
-    struct stream_entry *entry = log_entry(s, id);
-    _Atomic uint64_t *head = &s->header->head;
     store_relaxed(&entry->tag, tag);
-    store_relaxed(&entry->sent_ns, now_ns);
     store_relaxed(&entry->size, (uint32_t)size);
     store_relaxed(&entry->place, (uint32_t)(offset / PAYLOAD_ALIGNMENT));
+}
+
+HOT_INLINE void state_commit(struct stream_header *header, struct stream_entry *entry, uint64_t id,
+                             int64_t now_ns)
+{
+    store_relaxed(&entry->sent_ns, now_ns);
     /* COMMIT, for every subscription at once. Pairs with each reader's acquire of the id. */
     store_release(&entry->id, id);
-    store_release(head, id + 1);
+    store_release(&header->head, id + 1);
 }
 
 /* Before the first commit of a turn: head must never fall more than one behind. */
@@ -119,9 +121,9 @@ HOT_INLINE void state_deliver(_Atomic uint64_t *mark, uint64_t id)
 }
 
 /* COMMIT of an ack, after the last use of the bytes. Pairs with log_find_laggard(). */
-HOT_INLINE void state_ack(struct stream_subscription *subscription, uint64_t id)
+HOT_INLINE void state_ack(struct stream_subscription *subscription, uint64_t unacked_id)
 {
-    store_release(&subscription->cursor, id + 1);
+    store_release(&subscription->cursor, unacked_id);
 }
 
 /* ---- The end ---- */

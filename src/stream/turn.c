@@ -18,7 +18,7 @@ static bool probe_is_due(shmq_stream_writer *w, int64_t now_ns)
     if (now_ns < w->next_probe_ns)
         return false;
     w->next_probe_ns = now_ns + PROBE_PERIOD_NS;
-    return true;
+    return presence_can_probe(&w->handle.stream.segment);
 }
 
 /* Whether it is temporary, and its process is dead. */
@@ -137,7 +137,8 @@ static int read_span(shmq_stream_writer *w, struct log_span *span)
     return rc;
 }
 
-bool turn_follow(shmq_stream_writer *w, size_t size)
+/* After another writer's commit: set w->room to what is already free. */
+static bool follow(shmq_stream_writer *w, size_t size)
 {
     const struct stream *s = &w->handle.stream;
     struct log_span span;
@@ -145,6 +146,18 @@ bool turn_follow(shmq_stream_writer *w, size_t size)
         return false;
     w->room = room_in(s, &span, size);
     return room_fits(&w->room, size);
+}
+
+bool turn_lock_at_once(shmq_stream_writer *w, size_t size)
+{
+    const struct stream *s = &w->handle.stream;
+    if (unlikely(!lock_at_once(&s->header->writers_lock, &s->segment)))
+        return false;
+    if (likely(!load_acquire(&s->header->owner) &&
+               (log_next_id(s) == w->room.id ? room_fits(&w->room, size) : follow(w, size))))
+        return true;
+    turn_release(s);
+    return false;
 }
 
 static int make_room(shmq_stream_writer *w, size_t size, struct wait *wait)
@@ -195,11 +208,9 @@ static int lock_writers(shmq_stream_writer *w, struct wait *wait)
     return rc == SHMQ_EFAILED ? stream_end_error(s) : rc;
 }
 
-int turn_refuse_after_end(const struct stream *s)
+int turn_end_error(const struct stream *s)
 {
     uint64_t end_id;
-    if (!log_has_ended(s))
-        return SHMQ_OK;
     if (load_acquire(&s->header->completed))
         state_seal(s, &end_id);
     return stream_end_error(s);
@@ -208,13 +219,11 @@ int turn_refuse_after_end(const struct stream *s)
 static int attempt(shmq_stream_writer *w, size_t size, struct wait *wait)
 {
     const struct stream *s = &w->handle.stream;
-    int rc = turn_refuse_after_end(s);
-    if (rc != SHMQ_OK || (rc = lock_writers(w, wait)) != SHMQ_OK)
+    int rc = log_has_ended(s) ? turn_end_error(s) : lock_writers(w, wait);
+    if (rc != SHMQ_OK)
         return rc;
     /* Again, since a commit that came too late must not make this writer free what did not. */
-    rc = turn_refuse_after_end(s);
-    if (rc == SHMQ_OK)
-        rc = await_owner(w, true, wait);
+    rc = log_has_ended(s) ? turn_end_error(s) : await_owner(w, true, wait);
     if (rc == SHMQ_OK && !(log_next_id(s) == w->room.id && room_fits(&w->room, size)))
         rc = make_room(w, size, wait);
     if (rc != SHMQ_OK)
@@ -262,6 +271,8 @@ int turn_end_wait(shmq_stream_writer *w, struct wait *wait, int rc)
     if (rc == SHMQ_ETIMEDOUT && wait->began_ns && wait->blocker.cond)
         error_state("%s: %s is behind", stream_wait_reasons[wait->blocker.why].timed_out,
                     subscription_title(laggard_of(&wait->blocker)).text);
+    bool is_plain = rc == SHMQ_OK && !w->handle.waiter.pace.close;
+    w->plain_sizes = is_plain ? w->handle.stream.config.max_size + 1 : 0;
     return wait_end(&w->handle.waiter, wait, rc);
 }
 

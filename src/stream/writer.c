@@ -3,6 +3,7 @@
 #include "stream/writer.h"
 
 #include "os/options.h"
+#include "os/stamp.h"
 #include "stream/end.h"
 
 #include <stdlib.h>
@@ -10,7 +11,8 @@
 
 enum {
     SENDS_PER_TURN = 256, /* of a batch, so that other writers and sleeping readers get theirs */
-    WRITE_AHEAD = 16,     /* how many cache lines ahead a writer asks for */
+    PIECE_BYTES = 16,
+    WRITE_AHEAD = 16, /* how many small messages ahead a writer asks for cache lines */
 };
 
 #define SEND "send to stream"
@@ -103,45 +105,73 @@ int shmq_stream_writer_complete(shmq_stream_writer *w, const char *error)
 
 /* ---- Appending ---- */
 
-/* With the turn: commit the payload that is at room->offset. */
-HOT_INLINE void append(const struct stream *s, struct stream_room *room, size_t size, uint64_t tag,
-                       int64_t now_ns)
+/* Whether a call for `size` bytes may take a short path, if it gets the turn and room at once. */
+HOT_INLINE bool is_plain(const shmq_stream_writer *w, size_t size)
 {
-    uint64_t id = room->id;
+    return stream_is_undisturbed((const struct stream_handle *)w) && size < w->plain_sizes &&
+           !w->has_reservation && !log_has_ended(&w->handle.stream);
+}
+
+/* With the turn: take room for a payload and fill its entry, which is then to be committed. */
+HOT_INLINE struct stream_entry *take_room(const struct stream *s, struct stream_room *room,
+                                          size_t size, uint64_t tag)
+{
+    struct stream_entry *entry = log_entry(s, room->id);
     uint64_t offset = room->offset;
-    room->id = id + 1;
     room->offset = offset + log_footprint(size);
-    /* A prefetch past the end of the memory is harmless. */
-    cpu_prefetch_for_write(s->memory + offset + WRITE_AHEAD * CACHE_LINE);
-    cpu_prefetch_for_write(log_entry(s, id + WRITE_AHEAD));
-    state_commit(s, id, offset, size, tag, now_ns);
+    /* Readers have had these lines since the last lap. A prefetch past either end is harmless. */
+    cpu_prefetch_for_write(s->memory + room->offset + WRITE_AHEAD * CACHE_LINE);
+    cpu_prefetch_for_write(entry + WRITE_AHEAD);
+    state_fill(entry, offset, size, tag);
+    return entry;
 }
 
-HOT_INLINE void copy_payload(unsigned char *to, const void *from, size_t size)
+HOT_INLINE void commit_entry(shmq_stream_writer *w, struct stream_entry *entry)
 {
-    if (size)
-        memcpy(to, from, size);
+    int64_t now_ns = stamp_now_ns();
+    state_commit(w->handle.stream.header, entry, w->room.id++, now_ns);
 }
 
-/* The stream has ended. Returns SHMQ_OK if all of this writer's commits came in time. */
-__attribute__((cold)) static int judge_commits(shmq_stream_writer *w, uint64_t *end_id)
+/* A call would cost a small message as much as its copy does. These four pieces may overlap. */
+HOT_INLINE void copy_payload(unsigned char *to, const unsigned char *from, size_t size)
+{
+    if (likely(size >= PIECE_BYTES && size <= 4 * PIECE_BYTES)) {
+        size_t last = size - PIECE_BYTES;
+        size_t second = MIN(last, PIECE_BYTES);
+        memcpy(to, from, PIECE_BYTES);
+        memcpy(to + second, from + second, PIECE_BYTES);
+        memcpy(to + last - second, from + last - second, PIECE_BYTES);
+        memcpy(to + last, from + last, PIECE_BYTES);
+    } else if (size) {
+        memcpy(to, from, size);
+    }
+}
+
+/* The stream is completed. SHMQ_OK if the latest commit came in time; else ids from end_id on are
+ * void. */
+static int judge_commits(shmq_stream_writer *w, uint64_t *end_id)
 {
     const struct stream *s = &w->handle.stream;
-    if (!load_acquire(&s->header->completed))
-        return SHMQ_OK;
     int rc = state_seal(s, end_id);
     return rc != SHMQ_OK || w->room.id <= *end_id ? rc : stream_end_error(s);
 }
 
-/* After commits, with the turn released. On failure, ids from *end_id on were not admitted. */
-HOT_INLINE int publish(shmq_stream_writer *w, uint64_t *end_id)
+/* After commits, with the turn released: wake readers. False if the commits are still to be judged.
+ */
+HOT_INLINE bool publish(shmq_stream_writer *w, bool is_single)
 {
-    const struct stream *s = &w->handle.stream;
-    if (stream_has_single_writer(s))
-        signaller_signal(&w->handle.signaller, &s->header->appended);
+    struct stream_header *header = w->handle.stream.header;
+    if (is_single)
+        signaller_signal(&w->handle.signaller, &header->appended);
     else
-        cond_signal(&s->header->appended); /* releasing the turn was the fence */
-    return likely(!load_relaxed(&s->header->completed)) ? SHMQ_OK : judge_commits(w, end_id);
+        cond_signal(&header->appended); /* releasing the turn was the fence */
+    return !load_acquire(&header->completed);
+}
+
+__attribute__((noinline)) static int judge_commit(shmq_stream_writer *w)
+{
+    uint64_t end_id;
+    return stream_result(&w->handle, judge_commits(w, &end_id), SEND);
 }
 
 /* With the turn, and room for the first item: send as many as fit, and add them to *sent. */
@@ -149,13 +179,15 @@ static int send_some(shmq_stream_writer *w, shmq_item *items, size_t count, size
 {
     const struct stream *s = &w->handle.stream;
     struct stream_room room = w->room; /* a local, which stores to shared memory cannot change */
-    int64_t now_ns = clock_coarse_ns();
+    int64_t now_ns = stamp_now_ns();
     shmq_item *item = items;
     shmq_item *end = items + MIN(count, SENDS_PER_TURN);
     do {
-        copy_payload(s->memory + room.offset, item->data, item->size);
+        size_t size = item->size;
+        copy_payload(s->memory + room.offset, item->data, size);
         item->id = room.id;
-        append(s, &room, item->size, item->tag, now_ns);
+        state_commit(s->header, take_room(s, &room, size, item->tag), room.id, now_ns);
+        room.id++;
         item++;
     } while (item < end && item->size <= s->config.max_size && (item->data || !item->size) &&
              room_fits(&room, item->size));
@@ -163,7 +195,7 @@ static int send_some(shmq_stream_writer *w, shmq_item *items, size_t count, size
     turn_release(s);
 
     uint64_t end_id = 0;
-    int rc = publish(w, &end_id);
+    int rc = publish(w, stream_has_single_writer(s)) ? SHMQ_OK : judge_commits(w, &end_id);
     while (rc != SHMQ_OK && item > items && item[-1].id >= end_id)
         (--item)->id = 0;
     *sent += (size_t)(item - items);
@@ -177,7 +209,7 @@ static int send_items(shmq_stream_writer *w, shmq_item *items, size_t count, siz
     int rc = stream_check_handle(handle_of(w));
     if (rc != SHMQ_OK || (count && !items))
         return rc != SHMQ_OK ? rc : error_set(SHMQ_EINVAL, "items is NULL");
-    rc = wait_begin(&w->handle.waiter, &wait, timeout_ns);
+    rc = stream_begin_wait(&w->handle, &wait, timeout_ns);
     while (rc == SHMQ_OK && *sent < count) {
         shmq_item *item = &items[*sent];
         rc = item->data || !item->size ? turn_take(w, item->size, &wait)
@@ -205,57 +237,95 @@ __attribute__((noinline)) static int send_slowly(shmq_stream_writer *w, const vo
     return shmq_stream_send_batch(w, &(shmq_item){data, size, tag, 0}, 1, NULL, timeout_ns);
 }
 
+/* With the turn and room. */
+HOT_INLINE int send_plainly(shmq_stream_writer *w, const void *data, size_t size, uint64_t tag,
+                            bool is_single)
+{
+    const struct stream *s = &w->handle.stream;
+    unsigned char *payload = s->memory + w->room.offset;
+    struct stream_entry *entry = take_room(s, &w->room, size, tag);
+    copy_payload(payload, data, size);
+    commit_entry(w, entry);
+    if (!is_single)
+        turn_release(s);
+    return likely(publish(w, is_single)) ? SHMQ_OK : judge_commit(w);
+}
+
+__attribute__((noinline)) static int send_under_lock(shmq_stream_writer *w, const void *data,
+                                                     size_t size, uint64_t tag, int64_t timeout_ns)
+{
+    return turn_lock_at_once(w, size) ? send_plainly(w, data, size, tag, false)
+                                      : send_slowly(w, data, size, tag, timeout_ns);
+}
+
+HOT_INLINE int send_one(shmq_stream_writer *w, const void *data, size_t size, uint64_t tag,
+                        int64_t timeout_ns)
+{
+    if (unlikely(!is_plain(w, size) || !data))
+        return send_slowly(w, data, size, tag, timeout_ns);
+    if (unlikely(!stream_has_single_writer(&w->handle.stream)))
+        return send_under_lock(w, data, size, tag, timeout_ns);
+    return likely(room_fits(&w->room, size)) ? send_plainly(w, data, size, tag, true)
+                                             : send_slowly(w, data, size, tag, timeout_ns);
+}
+
 int shmq_stream_send_tagged(shmq_stream_writer *w, const void *data, size_t size, uint64_t tag,
                             int64_t timeout_ns)
 {
-    if (unlikely(!stream_is_unhindered(handle_of(w)) || !data || !turn_at_once(w, size)))
-        return send_slowly(w, data, size, tag, timeout_ns);
-    const struct stream *s = &w->handle.stream;
-    uint64_t end_id;
-    int64_t now_ns = clock_coarse_ns();
-    copy_payload(s->memory + w->room.offset, data, size);
-    append(s, &w->room, size, tag, now_ns);
-    turn_release(s);
-    return stream_result(&w->handle, publish(w, &end_id), SEND);
+    return send_one(w, data, size, tag, timeout_ns);
 }
 
 int shmq_stream_send(shmq_stream_writer *w, const void *data, size_t size, int64_t timeout_ns)
 {
-    return shmq_stream_send_tagged(w, data, size, 0, timeout_ns);
+    return send_one(w, data, size, 0, timeout_ns);
 }
 
 /* ---- Reservations. The writer keeps its turn as the owner, since a mutex belongs to a thread.
  * ---- */
 
-__attribute__((noinline)) static int turn_for_reservation(shmq_stream_writer *w, size_t size,
-                                                          const shmq_buffer *buffer,
-                                                          int64_t timeout_ns)
+/* With the turn and room. */
+HOT_INLINE void lend(shmq_stream_writer *w, size_t size, shmq_buffer *buffer)
+{
+    w->has_reservation = true;
+    w->reserved_size = size;
+    *buffer = (shmq_buffer){.data = w->handle.stream.memory + w->room.offset,
+                            .size = size,
+                            .receipt_ = ++w->reservations,
+                            .writer_ = w};
+}
+
+static int take_turn_to_reserve(shmq_stream_writer *w, size_t size, int64_t timeout_ns)
 {
     struct wait wait;
-    int rc = stream_check_handle(handle_of(w));
-    if (rc != SHMQ_OK || !buffer)
-        return rc != SHMQ_OK ? rc : error_set(SHMQ_EINVAL, "buffer is NULL");
-    rc = wait_begin(&w->handle.waiter, &wait, timeout_ns);
+    if (is_plain(w, size) && !stream_has_single_writer(&w->handle.stream) &&
+        turn_lock_at_once(w, size))
+        return SHMQ_OK;
+    int rc = stream_begin_wait(&w->handle, &wait, timeout_ns);
     return turn_end_wait(w, &wait, rc == SHMQ_OK ? turn_take(w, size, &wait) : rc);
+}
+
+__attribute__((noinline)) static int reserve_slowly(shmq_stream_writer *w, size_t size,
+                                                    shmq_buffer *buffer, int64_t timeout_ns)
+{
+    int rc = stream_check_handle(handle_of(w));
+    if (rc == SHMQ_OK)
+        rc = buffer ? take_turn_to_reserve(w, size, timeout_ns)
+                    : error_set(SHMQ_EINVAL, "buffer is NULL");
+    if (rc != SHMQ_OK)
+        return stream_result(handle_of(w), rc, "reserve in stream");
+    if (!stream_has_single_writer(&w->handle.stream))
+        state_own_locked(&w->handle.stream);
+    turn_release(&w->handle.stream);
+    lend(w, size, buffer);
+    return SHMQ_OK;
 }
 
 int shmq_stream_reserve(shmq_stream_writer *w, size_t size, shmq_buffer *buffer, int64_t timeout_ns)
 {
-    if (unlikely(!stream_is_unhindered(handle_of(w)) || !buffer || !turn_at_once(w, size))) {
-        int rc = turn_for_reservation(w, size, buffer, timeout_ns);
-        if (rc != SHMQ_OK)
-            return stream_result(handle_of(w), rc, "reserve in stream");
-    }
-    const struct stream *s = &w->handle.stream;
-    if (!stream_has_single_writer(s))
-        state_own_locked(s);
-    turn_release(s);
-    w->has_reservation = true;
-    w->reserved_size = size;
-    *buffer = (shmq_buffer){.data = s->memory + w->room.offset,
-                            .size = size,
-                            .receipt_ = ++w->reservations,
-                            .writer_ = w};
+    if (unlikely(!is_plain(w, size) || !buffer || !stream_has_single_writer(&w->handle.stream) ||
+                 !room_fits(&w->room, size)))
+        return reserve_slowly(w, size, buffer, timeout_ns);
+    lend(w, size, buffer);
     return SHMQ_OK;
 }
 
@@ -278,30 +348,34 @@ HOT_INLINE void end_reservation(shmq_stream_writer *w)
         state_disown(&w->handle.stream);
 }
 
-HOT_INLINE int commit(shmq_stream_writer *w, shmq_buffer *buffer)
+/* SHMQ_OK if the reservation may be committed. */
+HOT_INLINE int check_commit(shmq_stream_writer *w, const shmq_buffer *buffer)
 {
-    const struct stream *s = &w->handle.stream;
-    shmq_cancel *cancel = w->handle.waiter.cancel;
-    uint64_t end_id;
+    int rc = check_reservation(w, buffer);
+    if (unlikely(rc != SHMQ_OK))
+        return rc;
     if (unlikely(buffer->size > w->reserved_size))
         return error_set(SHMQ_EINVAL, "the buffer's size was raised from %zu to %zu",
                          w->reserved_size, buffer->size);
-    if (unlikely(log_has_ended(s) || (cancel && shmq_cancel_fired(cancel)))) {
-        end_reservation(w);
-        return shmq_cancel_fired(cancel) ? cancel_error() : turn_refuse_after_end(s);
-    }
-    append(s, &w->room, buffer->size, buffer->tag, clock_coarse_ns());
+    shmq_cancel *cancel = w->handle.waiter.cancel;
+    if (likely(!log_has_ended(&w->handle.stream) && !(cancel && shmq_cancel_fired(cancel))))
+        return SHMQ_OK;
     end_reservation(w);
-    int rc = publish(w, &end_id);
-    if (likely(rc == SHMQ_OK))
-        buffer->id = w->room.id - 1;
-    return rc;
+    return shmq_cancel_fired(cancel) ? cancel_error() : turn_end_error(&w->handle.stream);
 }
 
 int shmq_stream_commit(shmq_stream_writer *w, shmq_buffer *buffer)
 {
-    int rc = check_reservation(w, buffer);
-    return stream_result(handle_of(w), rc == SHMQ_OK ? commit(w, buffer) : rc, SEND);
+    int rc = check_commit(w, buffer);
+    if (unlikely(rc != SHMQ_OK))
+        return stream_result(handle_of(w), rc, SEND);
+    const struct stream *s = &w->handle.stream;
+    commit_entry(w, take_room(s, &w->room, buffer->size, buffer->tag));
+    end_reservation(w);
+    rc = likely(publish(w, stream_has_single_writer(s))) ? SHMQ_OK : judge_commit(w);
+    if (likely(rc == SHMQ_OK))
+        buffer->id = w->room.id - 1;
+    return rc;
 }
 
 int shmq_stream_unreserve(shmq_stream_writer *w, const shmq_buffer *buffer)
@@ -318,7 +392,7 @@ int shmq_stream_flush(shmq_stream_writer *w, int64_t timeout_ns)
     if (rc == SHMQ_OK) {
         struct wait wait;
         uint64_t id = log_admitted_end(&w->handle.stream);
-        rc = wait_begin(&w->handle.waiter, &wait, timeout_ns);
+        rc = stream_begin_wait(&w->handle, &wait, timeout_ns);
         while (rc == SHMQ_OK && (rc = turn_find_unacked(w, id, &wait)) == BLOCKED)
             rc = wait_step(&w->handle.waiter, &wait);
         rc = turn_end_wait(w, &wait, rc);

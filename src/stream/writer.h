@@ -14,6 +14,7 @@ struct stream_room {
 struct shmq_stream_writer {
     struct stream_handle handle;
     struct stream_room room; /* good for as long as no other writer commits */
+    uint64_t plain_sizes;    /* sizes below this may take the short paths; 0 if none may */
     bool has_reservation;
     size_t reserved_size;
     uint64_t reservations; /* how many there have been, to tell a stale buffer */
@@ -34,28 +35,11 @@ HOT_INLINE void turn_release(const struct stream *s)
         lock_release(&s->header->writers_lock, &s->segment);
 }
 
-/* Under the writers' lock, after another writer's commit: set w->room to what is already free. */
-bool turn_follow(shmq_stream_writer *w, size_t size);
+/* For a stream of several writers: take the turn and room, if that needs no wait and no freeing. */
+bool turn_lock_at_once(shmq_stream_writer *w, size_t size);
 
-/* Take the turn, with room for `size`, if that needs no wait and no freeing. */
-HOT_INLINE bool turn_at_once(shmq_stream_writer *w, size_t size)
-{
-    const struct stream *s = &w->handle.stream;
-    if (unlikely(size > s->config.max_size || w->has_reservation || log_has_ended(s)))
-        return false;
-    if (stream_has_single_writer(s))
-        return likely(room_fits(&w->room, size));
-    if (unlikely(!lock_at_once(&s->header->writers_lock, &s->segment)))
-        return false;
-    if (likely(!load_acquire(&s->header->owner) &&
-               (log_next_id(s) == w->room.id ? room_fits(&w->room, size) : turn_follow(w, size))))
-        return true;
-    turn_release(s);
-    return false;
-}
-
-/* SHMQ_OK, or else the end. It seals that too, as the writer may be the only one who can. */
-int turn_refuse_after_end(const struct stream *s);
+/* stream_end_error(). It seals the end too, as the writer may be the only one who can. */
+int turn_end_error(const struct stream *s);
 
 /* Wait for the turn and for room. Only after SHMQ_OK does the caller have the turn. */
 int turn_take(shmq_stream_writer *w, size_t size, struct wait *wait);
@@ -63,7 +47,7 @@ int turn_take(shmq_stream_writer *w, size_t size, struct wait *wait);
 /* One attempt of a flush: SHMQ_OK if every blocking cursor has reached `id`. */
 int turn_find_unacked(shmq_stream_writer *w, uint64_t id, struct wait *wait);
 
-/* wait_end(), with a timeout's cause made to name the subscription. */
+/* wait_end(), which also names the subscription in a timeout's cause, and sets plain_sizes. */
 int turn_end_wait(shmq_stream_writer *w, struct wait *wait, int rc);
 
 #endif

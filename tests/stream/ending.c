@@ -1,7 +1,13 @@
 /* Completion and abort. */
 #include "stream/support.h"
 
+#include <errno.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+
+enum {
+    STREAMING = 1000, /* sends, after which a single writer has stopped fencing */
+};
 
 static void readers_get_all_that_was_admitted_and_then_the_end(void **state)
 {
@@ -111,6 +117,34 @@ static void a_send_that_races_the_end_is_delivered_only_if_it_succeeds(void **st
     }
 }
 
+static void complete_without_membarrier(const void *name)
+{
+    assert_true(refuse_system_call(SYS_membarrier, EPERM));
+    assert_rc(SHMQ_ESYSTEM, shmq_stream_complete(name, NULL));
+    assert_rc(SHMQ_ETIMEDOUT, receive_result(stream_reader_with(name, NULL, NULL)));
+}
+
+static void send_without_membarrier(const void *name)
+{
+    assert_true(refuse_system_call(SYS_membarrier, EPERM));
+    send_numbers(stream_writer(name), 1, STREAMING);
+    assert_ok(shmq_stream_complete(name, NULL));
+}
+
+static void membarrier_may_be_forbidden(void **state)
+{
+    skip_if_emulated("seccomp");
+    struct stream_ends s = open_stream_ends(STREAM(.flags = SHMQ_SINGLE_WRITER));
+    send_numbers(s.w, 1, STREAMING);
+    child_join(child_start(complete_without_membarrier, s.name));
+    consume_numbers(s.r, 1, STREAMING);
+    assert_rc(SHMQ_ECLOSED, receive_result(s.r));
+
+    /* A writer that is refused it never stops fencing. */
+    child_join(
+        child_start(send_without_membarrier, new_stream(STREAM(.flags = SHMQ_SINGLE_WRITER))));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +153,7 @@ int main(void)
         TEST(an_abort_comes_at_once_and_acks_still_work),
         TEST(the_end_reaches_those_that_wait),
         TEST(a_send_that_races_the_end_is_delivered_only_if_it_succeeds),
+        TEST(membarrier_may_be_forbidden),
     };
     return RUN_TESTS(tests);
 }

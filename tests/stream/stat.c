@@ -1,6 +1,8 @@
 /* What shmq_stream_stat() tells. */
 #include "stream/support.h"
 
+#include <signal.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static void a_new_stream_is_empty(void **state)
@@ -76,6 +78,31 @@ static void participants_show_what_they_hold(void **state)
     }
 }
 
+static void stop_here(int signal)
+{
+    raise(SIGSTOP);
+}
+
+/* Its copy, under the lock, faults. */
+static void stop_in_a_send(const void *name)
+{
+    signal(SIGSEGV, stop_here);
+    void *unreadable = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    shmq_stream_send(stream_writer(name), unreadable, 64, SHMQ_NOWAIT);
+}
+
+static void a_writer_that_is_stopped_in_the_lock_shows(void **state)
+{
+    for (uint32_t flags = 0; flags <= SHMQ_CONTAINERS; flags += SHMQ_CONTAINERS) {
+        const char *name = new_stream(STREAM(.flags = flags));
+        pid_t stopped = child_start_holding(stop_in_a_send, name);
+        assert_rc(SHMQ_ETIMEDOUT, send_number(stream_writer(name), 1, 64, SHMQ_NOWAIT));
+        const shmq_participant *participants = stream_status(name)->participants;
+        assert_true(participants[0].pid == stopped && participants[0].holds_lock);
+        assert_false(participants[1].holds_lock);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -83,6 +110,7 @@ int main(void)
         TEST(each_subscription_has_its_lag),
         TEST(a_crashed_reader_shows_until_another_takes_over),
         TEST(participants_show_what_they_hold),
+        TEST(a_writer_that_is_stopped_in_the_lock_shows),
     };
     return RUN_TESTS(tests);
 }

@@ -38,6 +38,9 @@ _Noreturn void child_exit_main_thread(child_body *body, const void *argument);
 /* Start a child, and SIGKILL it once it calls child_hold(). Returns the pid that it had. */
 pid_t child_crash(child_body *body, const void *argument);
 
+/* In a child: have the kernel fail this call from now on. False where seccomp is not allowed. */
+bool refuse_system_call(unsigned number, int error);
+
 /* For the fixture: kill the children that are left. False if one had already failed. */
 bool children_end(void);
 
