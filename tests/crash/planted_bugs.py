@@ -82,6 +82,33 @@ BUGS = [
         "struct failure failure = {.rc = SHMQ_OK};",
         "struct failure failure = {.rc = SHMQ_OK};\nstore_release(&t->shared->end_spread, 1);",
         "topics", "complete_topic"),
+    Bug("a stream's joiner does not make the writer look again", "stream/state.c",
+        "atomic_fetch_or(&s->header->oldest, OLDEST_RESCAN) >> 1", "log_oldest_id(s)",
+        "stream_writing", "send_freeing_and_wrapping"),
+    Bug("a stream's writer frees with a test and a store", "stream/state.c",
+        "atomic_compare_exchange_strong(&s->header->oldest, &scan, id << 1)",
+        "s->header->oldest == scan && (s->header->oldest = id << 1)",
+        "stream_writing", "send_freeing_and_wrapping"),
+    Bug("a stream's message is committed before it is copied", "stream/writer.c",
+        *swapped("copy_payload(payload, data, size);", "commit_entry(w, entry);"),
+        "stream_writing", "send_by_the_short_path"),
+    Bug("a stream's writer does not catch the head up", "stream/turn.c",
+        "state_catch_up(&w->handle.stream, span->next);", ";",
+        "stream_writing", "send_after_a_death_in_a_send"),
+    Bug("a commit that came after a stream's end succeeds", "stream/writer.c",
+        "w->room.id <= *end_id", "true", "stream_writing", "send_copy"),
+    Bug("a dead writer keeps its reservation in a stream", "stream/turn.c",
+        "!state_own(s)", "true", "stream_writing", "reserve_and_commit"),
+    Bug("a skipping reader keeps a copy that was overwritten", "stream/receive.c",
+        "was_overtaken(r, first_id) ||", "", "stream_reading", "receive_copies"),
+    Bug("a stream's short path does not mark a delivery", "stream/receive.c",
+        "state_deliver(r->mark, id + 1);", "", "stream_reading", "receive_in_place"),
+    Bug("a subscription is active before it has a cursor", "stream/state.c",
+        "store_release(&subscription->cursor, id); word |=",
+        "participant_enter(&s->subscriptions, index, word | SUBSCRIPTION_ACTIVE |\n"
+        "(name ? SUBSCRIPTION_DURABLE : 0), getpid());\n"
+        "store_release(&subscription->cursor, id);\nword |=",
+        "stream_reading", "subscribe_and_open"),
 ]
 
 

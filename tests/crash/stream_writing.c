@@ -20,6 +20,7 @@ struct operation {
     uint64_t history; /* messages that were sent before */
     bool is_full;     /* they are unacked, until the victim goes to sleep */
     bool streams;     /* the victim sent them itself */
+    bool knows_room;  /* it has found room before, so that its call takes the short path */
     bool completes;
     bool meets_the_dead; /* a dead writer's reservation is in its way */
 };
@@ -55,9 +56,10 @@ static void send_one(void)
 {
     int rc;
     unsigned char data[MESSAGE_BYTES];
-    fill_pattern(data, sizeof data, VICTIMS_TAGS);
+    uint64_t tag = VICTIMS_TAGS + victims_delivered;
+    fill_pattern(data, sizeof data, tag);
     victim_arm();
-    STEPPED(rc = shmq_stream_send_tagged(writer, data, sizeof data, VICTIMS_TAGS, SHMQ_MS(10)));
+    STEPPED(rc = shmq_stream_send_tagged(writer, data, sizeof data, tag, SHMQ_MS(10)));
     count_success(rc, rc == SHMQ_OK);
 }
 
@@ -122,6 +124,25 @@ static void complete_with_error(void)
     assert_ok(rc);
 }
 
+static void abort_with_error(void)
+{
+    int rc;
+    victim_arm();
+    STEPPED(rc = shmq_stream_abort(name, "the reason"));
+    assert_ok(rc);
+}
+
+/* It takes the writers' turn before it finds the survivor attached. */
+static void try_to_remove(void)
+{
+    int rc;
+    shmq_stream_writer_close(writer);
+    writer = NULL;
+    victim_arm();
+    STEPPED(rc = shmq_stream_remove(name, 0));
+    assert_rc(SHMQ_EBUSY, rc);
+}
+
 static void send_history(void)
 {
     for (uint64_t number = 1; number <= operation->history; number++)
@@ -133,6 +154,8 @@ static void act_and_leave(const void *unused)
     open_writer_handle();
     if (operation->streams)
         send_history();
+    if (operation->knows_room)
+        assert_ok(reserve_and_end(false));
     operation->victim();
     shmq_stream_writer_close(writer);
 }
@@ -305,6 +328,17 @@ static void sleeping_trial(const void *unused)
     finish();
 }
 
+static void two_deaths_trial(const void *unused)
+{
+    begin();
+    strike();
+    read_all();
+    victim_start(act_and_leave, NULL);
+    strike();
+    read_all();
+    write_on(true);
+}
+
 #define OPERATION(...) run(__func__, &(struct operation){__VA_ARGS__})
 
 static void run(const char *title, const struct operation *given)
@@ -336,9 +370,15 @@ static void send_copy(void **state)
     OPERATION(.victim = send_one, .sends = 1, .history = 1);
 }
 
+static void send_by_the_short_path(void **state)
+{
+    OPERATION(.victim = send_one, .sends = 1, .history = 1, .knows_room = true);
+}
+
 static void send_while_streaming(void **state)
 {
-    OPERATION(.victim = send_one, .sends = 1, .history = STREAMING, .streams = true);
+    OPERATION(.victim = send_one, .sends = 1, .history = STREAMING, .streams = true,
+              .knows_room = true);
 }
 
 static void send_freeing_and_wrapping(void **state)
@@ -363,7 +403,7 @@ static void send_batch(void **state)
 
 static void reserve_and_commit(void **state)
 {
-    OPERATION(.victim = send_in_place, .sends = 1, .history = 1);
+    OPERATION(.victim = send_in_place, .sends = 1, .history = 1, .knows_room = true);
 }
 
 static void reserve_and_unreserve(void **state)
@@ -386,10 +426,33 @@ static void complete_stream(void **state)
     OPERATION(.victim = complete_with_error, .history = 1, .completes = true);
 }
 
+static void abort_stream(void **state)
+{
+    OPERATION(.victim = abort_with_error, .history = 1, .completes = true);
+}
+
+static void refuse_to_remove(void **state)
+{
+    OPERATION(.victim = try_to_remove);
+}
+
+static void send_after_a_death_in_a_send(void **state)
+{
+    static const struct operation sending = {.victim = send_one, .sends = 1, .history = 1};
+    name = unique_name();
+    operation = &sending;
+    way = (struct way){SIGKILL, 0};
+    writer_flags = 0;
+    sweep(__func__, "every pair", two_deaths_trial, NULL);
+    writer_flags = SHMQ_SINGLE_WRITER;
+    sweep(__func__, "single, every pair", two_deaths_trial, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(send_copy),
+        TEST(send_by_the_short_path),
         TEST(send_while_streaming),
         TEST(send_freeing_and_wrapping),
         TEST(send_waiting_for_acks),
@@ -400,6 +463,9 @@ int main(void)
         TEST(open_a_writer),
         TEST(close_a_writer),
         TEST(complete_stream),
+        TEST(abort_stream),
+        TEST(refuse_to_remove),
+        TEST(send_after_a_death_in_a_send),
     };
     return RUN_SWEEPS(tests);
 }

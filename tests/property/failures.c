@@ -11,6 +11,7 @@
 
 #include <glob.h>
 #include <shmq/limit.h>
+#include <shmq/stream.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -140,6 +141,30 @@ static int use_a_limiter(void)
     return rc;
 }
 
+static int use_a_stream(void)
+{
+    shmq_stream_config config = SHMQ_STREAM_CONFIG_INIT;
+    shmq_stream_subscribe_options skipping = {sizeof skipping, .slow = SHMQ_STREAM_SKIP};
+    shmq_stream_reader_options options = {sizeof options, .create = &config,
+                                          .subscribe = &skipping};
+    config.memory = 4096;
+    shmq_stream_reader *r = NULL;
+    shmq_stream_writer *w = NULL;
+    shmq_stream_status *status = NULL;
+    int fd;
+    int rc = shmq_stream_reader_open(fresh, "main", &options, &r);
+    if (rc == SHMQ_OK)
+        rc = shmq_stream_writer_open(fresh, NULL, &w);
+    if (rc == SHMQ_OK)
+        rc = shmq_stream_writer_fd(w, &fd);
+    if (rc == SHMQ_OK)
+        rc = shmq_stream_stat(fresh, 0, &status);
+    shmq_stream_status_free(status);
+    shmq_stream_writer_close(w);
+    shmq_stream_reader_close(r);
+    return rc;
+}
+
 static size_t count_files(const char *pattern)
 {
     glob_t found;
@@ -257,13 +282,17 @@ static void limiters_survive_any_failure(void **state)
     fail_each_call(use_a_limiter);
 }
 
+static void streams_survive_any_failure(void **state)
+{
+    fail_each_call(use_a_stream);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(creation_survives_any_failure),
-        TEST(handles_survive_any_failure),
-        TEST(operators_calls_survive_any_failure),
-        TEST(limiters_survive_any_failure),
+        TEST(creation_survives_any_failure),       TEST(handles_survive_any_failure),
+        TEST(operators_calls_survive_any_failure), TEST(limiters_survive_any_failure),
+        TEST(streams_survive_any_failure),
     };
     return RUN_TESTS(tests);
 }

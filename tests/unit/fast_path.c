@@ -1,5 +1,5 @@
 /* With nobody waiting, a message costs no system call and no allocation. */
-#include "support/channel.h"
+#include "stream/support.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -54,6 +54,37 @@ static void pass_messages(struct ends c)
     }
 }
 
+/* The same through a stream, whose small ring the writer goes round many times. */
+static void pass_stream_messages(struct stream_ends s, shmq_stream_reader *skipping)
+{
+    static const char data[4096];
+    for (int round = 0; round < ROUNDS; round++) {
+        size_t size = round % 2 ? 64 : sizeof data;
+        shmq_buffer buffer;
+        shmq_msg msgs[3];
+        size_t count;
+        assert_ok(shmq_stream_send(s.w, data, size, SHMQ_FOREVER));
+        assert_ok(shmq_stream_send_batch(s.w, &(shmq_item){.data = data, .size = size}, 1, NULL,
+                                         PATIENCE));
+        assert_ok(shmq_stream_reserve(s.w, size, &buffer, SHMQ_FOREVER));
+        assert_ok(shmq_stream_commit(s.w, &buffer));
+        assert_ok(shmq_stream_recv(skipping, msgs, PATIENCE));
+        assert_ok(shmq_stream_recv(s.r, msgs, PATIENCE));
+        assert_ok(shmq_stream_recv_batch(s.r, msgs, COUNT_OF(msgs), &count, SHMQ_FOREVER));
+        assert_ok(shmq_stream_ack(s.r, &msgs[count - 1]));
+        assert_rc(SHMQ_ETIMEDOUT, receive_result(s.r));
+    }
+}
+
+static void stream_messages_cost_no_allocation(void **state)
+{
+    struct stream_ends s = open_stream_ends(STREAM(.memory = 1 << 16));
+    shmq_stream_reader *skipping = stream_reader(s.name, NULL, SHMQ_STREAM_SKIP);
+    size_t opened = allocations;
+    pass_stream_messages(s, skipping);
+    assert_int_equal(allocations, opened);
+}
+
 static void messages_cost_no_allocation(void **state)
 {
     const char *name = new_channel(NULL);
@@ -102,11 +133,32 @@ static void messages_cost_no_system_call(void **state)
     }
 }
 
+static void pass_stream_messages_when_told(const void *name)
+{
+    struct stream_ends s = {name, stream_writer(name), stream_reader_with(name, NULL, NULL)};
+    shmq_stream_reader *skipping = stream_reader(name, NULL, SHMQ_STREAM_SKIP);
+    shmq_msg msg;
+    assert_rc(SHMQ_ETIMEDOUT, shmq_stream_recv(s.r, &msg, SHMQ_MS(2)));
+    child_hold();
+    pass_stream_messages(s, skipping);
+}
+
+static void stream_messages_cost_no_system_call(void **state)
+{
+    FOR_EACH_LOCKING (flags) {
+        const char *name = new_stream(STREAM(.memory = 1 << 16, .flags = flags));
+        pid_t child = child_start_holding(pass_stream_messages_when_told, name);
+        assert_in_range(count_system_calls(child), 1, 20);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST(stream_messages_cost_no_allocation),
         TEST(messages_cost_no_allocation),
         TEST(messages_cost_no_system_call),
+        TEST(stream_messages_cost_no_system_call),
     };
     return RUN_TESTS(tests);
 }
