@@ -49,12 +49,13 @@ int path_for(const struct segment_kind *kind, const char *name, struct path *pat
     return path_in_directory(kind->prefix, name, path);
 }
 
-int segment_missing(const struct segment_kind *kind)
+void segment_state_missing(const struct segment_kind *kind)
 {
     const char *directory = shmq_directory();
-    return strcmp(directory, DEFAULT_DIRECTORY) == 0
-               ? error_set(SHMQ_ENOENT, "there is no such %s", kind->noun)
-               : error_set(SHMQ_ENOENT, "there is no such %s in %s", kind->noun, directory);
+    if (strcmp(directory, DEFAULT_DIRECTORY) == 0)
+        error_state("there is no such %s", kind->noun);
+    else
+        error_state("there is no such %s in %s", kind->noun, directory);
 }
 
 int path_open(const struct path *path, int access_mode)

@@ -33,8 +33,14 @@ int path_in_directory(const char *prefix, const char *name, struct path *path);
 /* Refuses a name that is not valid. */
 int path_for(const struct segment_kind *kind, const char *name, struct path *path);
 
-/* Returns SHMQ_ENOENT, with its sentence. */
-int segment_missing(const struct segment_kind *kind);
+void segment_state_missing(const struct segment_kind *kind);
+
+/* Returns SHMQ_ENOENT, with its sentence. Inline, so that analysers see that it is a failure. */
+static inline int segment_missing(const struct segment_kind *kind)
+{
+    segment_state_missing(kind);
+    return SHMQ_ENOENT;
+}
 
 /* Open the file that has the name now, never through a symbolic link. Inside descriptors_begin().
  */

@@ -109,6 +109,8 @@ static void suggest_value(const char *placeholder, const char *typed)
  */
 static const char *next_placeholder(char *form, char *const *operands, int count)
 {
+    bool follows_url = false;
+
     for (int i = 0; form != NULL; i++) {
         char *word = strsep(&form, " ");
         bool repeats = strstr(word, "...") != NULL;
@@ -118,7 +120,8 @@ static const char *next_placeholder(char *form, char *const *operands, int count
         if (word[0] == '-' || strcmp(word, "STAGE") == 0)
             return NULL;
         if (i == count || repeats)
-            return word;
+            return follows_url ? "REMOTE" : word; /* a server's STREAM is none of ours */
+        follows_url = strcmp(word, "URL") == 0;
         if (islower((unsigned char)word[0]) && strcmp(word, operands[i]) != 0)
             return NULL;
     }

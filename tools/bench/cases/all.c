@@ -20,7 +20,7 @@ extern const struct bench_case mass_death_case, lease_time_case, flush_case, sta
 extern const struct bench_case idle_handles_case, idle_handles_topic_case,
     idle_handles_limiter_case, openers_case, openers_topic_case, openers_limiter_case,
     many_workers_case;
-extern const struct bench_case push_case, pull_case, push_page_case, pull_page_case;
+extern const struct bench_case push_case, pull_case, push_page_case, pull_page_case, pull_list_case;
 
 /* clang-format off */
 const struct bench_case *const all_cases[] = {
@@ -75,6 +75,7 @@ const struct bench_case *const all_cases[] = {
     &pull_case,
     &push_page_case,
     &pull_page_case,
+    &pull_list_case,
     NULL,
 };
 /* clang-format on */

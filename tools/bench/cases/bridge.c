@@ -28,3 +28,5 @@ const struct bench_case push_page_case =
     BRIDGE_CASE("push-4k", "shmq-bridge push, 4 KiB", .size = 4096);
 const struct bench_case pull_page_case =
     BRIDGE_CASE("pull-4k", "shmq-bridge pull, 4 KiB", .pulling = true, .size = 4096);
+const struct bench_case pull_list_case = BRIDGE_CASE(
+    "pull-list", "shmq-bridge pull --list, 64 B", .pulling = true, .from_list = true, .size = 64);

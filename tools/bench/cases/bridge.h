@@ -8,6 +8,7 @@
 struct crossing {
     bool bridged; /* by shmq-bridge and a channel, and not by the bare client */
     bool pulling;
+    bool from_list;
     size_t size; /* of each message; a multiple of 8 */
 };
 

@@ -1,6 +1,7 @@
 /*
- * Messages into and out of a Redis stream, through shmq-bridge or by a bare client that pipelines
- * 64 at a time. The bridge's time includes its start and the channel's producer or worker.
+ * Messages into and out of a Redis stream or list, through shmq-bridge or by a bare client that
+ * pipelines 64 at a time. The bridge's time includes its start and the channel's producer or
+ * worker.
  */
 #include "cases/bridge.h"
 
@@ -18,6 +19,7 @@ enum {
 };
 
 struct run {
+    bool is_list;
     size_t size;
     size_t count; /* a multiple of BATCH */
     uint64_t *payload;
@@ -32,6 +34,7 @@ static struct run begin(const struct crossing *crossing)
     process_confine(0, 2);
     const char *path = redis_server_start();
     return (struct run){
+        .is_list = crossing->from_list,
         .size = crossing->size,
         .count = (count / BATCH + 1) * BATCH,
         .payload = private_memory(crossing->size),
@@ -62,7 +65,8 @@ static void push_bare(const struct run *run)
 {
     for (size_t number = 0; number < run->count;) {
         for (size_t i = 0; i < BATCH; i++)
-            redisAppendCommand(run->redis, "XADD s * data %b", fill(run, number++), run->size);
+            redisAppendCommand(run->redis, run->is_list ? "LPUSH s %b" : "XADD s * data %b",
+                               fill(run, number++), run->size);
         for (size_t i = 0; i < BATCH; i++)
             freeReplyObject(next_reply(run->redis));
     }
@@ -103,9 +107,28 @@ static void pull_bare(const struct run *run)
     freeReplyObject(next_reply(run->redis));
 }
 
+/* The reliable queue of Redis's manual. One batch's removals travel with the next one's moves. */
+static void pull_list_bare(const struct run *run)
+{
+    for (size_t number = 0; number < run->count;) {
+        for (size_t i = 0; i < BATCH; i++)
+            redisAppendCommand(run->redis, "LMOVE s taken RIGHT LEFT");
+        for (size_t i = 0; i < BATCH && number > 0; i++)
+            freeReplyObject(next_reply(run->redis)); /* LREM */
+        for (size_t i = 0; i < BATCH; i++) {
+            redisReply *item = next_reply(run->redis);
+            check(run, number++, item->str, item->len);
+            redisAppendCommand(run->redis, "LREM taken -1 %b", item->str, item->len);
+            freeReplyObject(item);
+        }
+    }
+    for (size_t i = 0; i < BATCH; i++)
+        freeReplyObject(next_reply(run->redis));
+}
+
 static bool any_is_pending(const struct run *run)
 {
-    redisAppendCommand(run->redis, "XPENDING s g");
+    redisAppendCommand(run->redis, run->is_list ? "XPENDING s:pending shmq-list" : "XPENDING s g");
     redisReply *summary = next_reply(run->redis);
     bool any = summary->element[0]->integer > 0;
     freeReplyObject(summary);
@@ -114,8 +137,8 @@ static bool any_is_pending(const struct run *run)
 
 static void pull_bridged(const struct run *run)
 {
-    const char *argv[] = {
-        beside_program("shmq-bridge"), "pull", run->url, "s", trial.name, "--group=g", NULL};
+    const char *argv[] = {beside_program("shmq-bridge"),         "pull", run->url, "s", trial.name,
+                          run->is_list ? "--list" : "--group=g", NULL};
     shmq_reader *reader;
     require_shmq(shmq_reader_open(trial.name, NULL, &reader));
     pid_t bridge = command_start(argv, -1, -1);
@@ -156,10 +179,14 @@ static double measure_pull(const struct crossing *crossing)
     struct run run = begin(crossing);
     require_shmq(shmq_create(trial.name, NULL));
     push_bare(&run);
-    create_group(&run);
+    if (!run.is_list)
+        create_group(&run);
 
     int64_t start_ns = clock_now_ns();
-    (crossing->bridged ? pull_bridged : pull_bare)(&run);
+    if (crossing->bridged)
+        pull_bridged(&run);
+    else
+        (run.is_list ? pull_list_bare : pull_bare)(&run);
     double rate = rate_since(&run, start_ns);
     redisFree(run.redis);
     return rate;
