@@ -126,7 +126,11 @@ int segment_open(const struct segment_kind *kind, const char *name, enum segment
     int rc = path_for(kind, name, &path);
     if (rc == SHMQ_OK)
         rc = map_file(kind, &path, access == SEGMENT_WRITE || access == SEGMENT_SIGNAL, &opened);
-    if (rc == SHMQ_OK && access != SEGMENT_SALVAGE)
+    if (!opened.header) {
+        segment_close(&opened);
+        return rc;
+    }
+    if (access != SEGMENT_SALVAGE)
         rc = check_header(kind, &path, &opened);
     if (rc == SHMQ_OK)
         rc = compare_clocks(&opened, access == SEGMENT_WRITE);

@@ -152,6 +152,9 @@ def test_long_waits_are_pointed_out(run, name, hold):
         pytest.skip("may not make a time namespace")
     run("shmq-send", name, "--create", "a", "b")
     holder = hold(name, "lease", 1)
+    with open(f"/dev/shm/shmq.{name}", "r+b") as file:
+        file.seek(48)
+        file.write(bytes(16))  # the creator's clock offset, which would let stat correct for ours
     text = run(*an_hour_later, "shmq-stat", name).stdout.decode()
     assert "may be stuck" in text and f"--requeue --pid {holder.pid}" in text
     assert "the oldest message has waited 1h00m" in text

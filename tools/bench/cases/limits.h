@@ -40,7 +40,7 @@ struct both_ends {
 struct both_ends *open_both_ends(void);
 
 /* Given a struct both_ends: send a message, and receive and ack until it has come. */
-void pass_message(void *ends);
+void pass_message(void *argument);
 
 /* Send a message, and lease it. The handles stay open. */
 void hold_own_message(void);
