@@ -76,11 +76,12 @@ const char *shmq_directory(void);
 #define SHMQ_FOREVER ((int64_t)-1)
 #define SHMQ_MS(n)   ((int64_t)((n) * (int64_t)1000000)) /* n may have a fraction */
 
-#define SHMQ_NAME_MAX    200 /* of A-Za-z0-9._- and not starting with . or - */
-#define SHMQ_ERROR_MAX   255 /* bytes kept of a completion's error */
-#define SHMQ_NOTE_MAX    87  /* bytes kept of a nack's reason or a note */
-#define SHMQ_TROUBLE_MAX 31  /* bytes kept of a participant's trouble */
-#define SHMQ_PREVIEW_MAX 64  /* bytes of each payload that shmq_stat() copies */
+#define SHMQ_NAME_MAX     200 /* of A-Za-z0-9._- and not starting with . or - */
+#define SHMQ_PRODUCER_MAX 111
+#define SHMQ_ERROR_MAX    255 /* bytes kept of a completion's error */
+#define SHMQ_NOTE_MAX     87  /* bytes kept of a nack's reason or a note */
+#define SHMQ_TROUBLE_MAX  31  /* bytes kept of a participant's trouble */
+#define SHMQ_PREVIEW_MAX  64  /* bytes of each payload that shmq_stat() copies */
 
 /* ---- Cancel tokens -------------------------------------------------------------------------- */
 
@@ -101,7 +102,10 @@ void shmq_cancel_destroy(shmq_cancel *token);
 
 /* ---- Channels ------------------------------------------------------------------------------- */
 
-/* What a send does when there is no room. Only never-delivered messages are dropped. */
+/*
+ * What a send does when there is no room. Only never-delivered messages are dropped, so in the
+ * dropping modes a redelivery takes no place in the queue.
+ */
 typedef enum shmq_full_mode {
     SHMQ_FULL_WAIT,        /* holding 1 2 3, a send of 4 blocks */
     SHMQ_FULL_DROP_WRITE,  /* leaves 1 2 3 */
@@ -137,12 +141,19 @@ typedef struct shmq_config {
     uint32_t max_participants; /* handles open at once, up to 4096. 0: 256 */
     /* The segment's format. 0: the newest. 1: that of shmq 0.1, whose programs can then attach. */
     uint32_t format;
+    /* How long a message waits after a crash, a lost lease, or a nack that gives no delay. It
+     * doubles with each failure, up to retry_delay_max_ns (0: it stays the same). 0: no wait. */
+    int64_t retry_delay_ns;
+    int64_t retry_delay_max_ns;
+    /* Messages sent with a delay that it can hold, beyond capacity; up to 2^24. 0: spare_slots. */
+    uint32_t max_delayed;
+    uint32_t unused_;
 } shmq_config;
 
 #define SHMQ_CONFIG_INIT                                                                           \
     {                                                                                              \
         sizeof(shmq_config), 0, 1024, 1 << 20, 0, 0, SHMQ_FULL_WAIT, 5, 0600, SHMQ_OWN_GROUP, 0,   \
-            0, 0, 0                                                                                \
+            0, 0, 0, 0, 0, 0, 0                                                                    \
     }
 
 /*
@@ -243,6 +254,12 @@ typedef struct shmq_msg {
     const void *reader_;
 } shmq_msg;
 
+/*
+ * Which attempt this delivery is, as max_deliveries counts them. It is msg->deliveries less those
+ * that ended in shmq_release() or an orderly close. On format 1 those count too.
+ */
+uint32_t shmq_attempt(const shmq_msg *msg);
+
 /* ---- Writing -------------------------------------------------------------------------------- */
 
 typedef struct shmq_writer shmq_writer;
@@ -260,11 +277,14 @@ typedef struct shmq_writer_options {
     /* How long opening waits for a lock that a stopped process holds, before SHMQ_ETIMEDOUT.
      * 0: a second, before SHMQ_EBUSY. Closing waits as long, but a second at most. */
     int64_t lock_wait_ns;
+    /* Count this writer's messages under a name, for shmq_writer_sequence(). The name follows the
+     * rules of a channel's, up to SHMQ_PRODUCER_MAX bytes, and has one live writer at a time. */
+    const char *producer;
 } shmq_writer_options;
 
 #define SHMQ_WRITER_OPTIONS_INIT                                                                   \
     {                                                                                              \
-        sizeof(shmq_writer_options), 0, NULL, SHMQ_NOWAIT, NULL, NULL, NULL, 0                     \
+        sizeof(shmq_writer_options), 0, NULL, SHMQ_NOWAIT, NULL, NULL, NULL, 0, NULL               \
     }
 
 /*
@@ -297,6 +317,36 @@ int shmq_send(shmq_writer *w, const void *data, size_t size, int64_t timeout_ns)
 /* shmq_send(), with a tag that the reader finds in shmq_msg. */
 int shmq_send_tagged(shmq_writer *w, const void *data, size_t size, uint64_t tag,
                      int64_t timeout_ns);
+
+typedef struct shmq_send_options {
+    uint32_t struct_size;
+    uint32_t priority; /* 0 to 255. Higher goes first, and equal ones go first in, first out */
+    uint64_t tag;
+    int64_t delay_ns; /* no reader gets it sooner than this */
+    int64_t ttl_ns;   /* no reader gets it later than this after the send. 0: no limit */
+} shmq_send_options;
+
+#define SHMQ_SEND_OPTIONS_INIT                                                                     \
+    {                                                                                              \
+        sizeof(shmq_send_options), 0, 0, 0, 0                                                      \
+    }
+
+/*
+ * shmq_send(), with options. A delay, a priority and a time to live need format 2, and a capacity
+ * above 0.
+ *
+ * A delayed message takes no place in the queue. The channel holds max_delayed of them, each until
+ * it is acked, and those not yet due may take half of its memory; past that the send waits or drops
+ * as if the channel were full. Once due, it goes ahead of the plain messages of its priority.
+ * A dropping mode drops only messages of priority 0 to make room.
+ *
+ * A message whose time to live has passed is freed and counted instead of being delivered, or
+ * delivered again. A reader that already holds it keeps it.
+ *
+ * Returns what shmq_send() does, or SHMQ_EVERSION on a channel of format 1.
+ */
+int shmq_send_with(shmq_writer *w, const void *data, size_t size, const shmq_send_options *options,
+                   int64_t timeout_ns);
 
 typedef struct shmq_item {
     const void *data;
@@ -438,7 +488,7 @@ int shmq_nack(shmq_reader *r, const shmq_msg *msg, int64_t delay_ns, const char 
 /* The message can never succeed: make it a dead letter now. Returns what shmq_nack() does. */
 int shmq_dead_letter(shmq_reader *r, const shmq_msg *msg, const char *reason);
 
-/* Hand the message back unblamed: it never dead-letters. Returns what shmq_nack() does. */
+/* Hand the message back unblamed: it uses up no attempt. Returns what shmq_nack() does. */
 int shmq_release(shmq_reader *r, const shmq_msg *msg);
 
 /* Start the lease's time again. Returns SHMQ_OK, SHMQ_EBUSY or SHMQ_ESTALE; it settles nothing. */
@@ -449,6 +499,67 @@ int shmq_annotate(shmq_reader *r, const shmq_msg *msg, const char *note);
 
 /* Release what is unsettled, detach and free the handle. NULL is ignored. */
 void shmq_reader_close(shmq_reader *r);
+
+/* ---- Exactly once --------------------------------------------------------------------------- */
+
+/*
+ * Send a result through w and ack its input, as one step. Whatever is killed, and however often the
+ * input is delivered, the results of only one attempt are admitted. Effects outside shmq can
+ * repeat.
+ *
+ * Both channels need format 2. The output must have a capacity above 0 and SHMQ_FULL_WAIT, and
+ * every attempt at one input must forward to the same output. The output remembers an input from
+ * its result until its ack, and can remember four times max_participants of them.
+ *
+ * Returns SHMQ_OK, also when an earlier attempt had already sent the result. Otherwise nothing is
+ * sent, and it returns:
+ *   SHMQ_ESTALE    the lease was lost, and is now settled; the input's next reader will do the work
+ * or, with the input still held, what shmq_send() does, or:
+ *   SHMQ_EBUSY     the output remembers its most inputs: see shmq_forget_forwards()
+ *   SHMQ_EVERSION  one of the channels has format 1
+ */
+int shmq_forward(shmq_reader *r, const shmq_msg *input, shmq_writer *w, const void *data,
+                 size_t size, int64_t timeout_ns);
+
+/*
+ * The same with items[0..count) as the results, all or none, with no other message between them.
+ * count may be 0. They wait for one place in the queue, and may then take it past its capacity.
+ * Their ids are set only if this attempt sent them.
+ *
+ * SHMQ_ETOOBIG also means that count is over spare_slots, or that together they exceed memory.
+ */
+int shmq_forward_batch(shmq_reader *r, const shmq_msg *input, shmq_writer *w, shmq_item *items,
+                       size_t count, int64_t timeout_ns);
+
+/*
+ * The same with results built in place. After SHMQ_OK the buffers are committed, or unreserved if
+ * an earlier attempt had sent its own. After a failure they are still the caller's.
+ */
+int shmq_forward_buffers(shmq_reader *r, const shmq_msg *input, shmq_writer *w,
+                         shmq_buffer *buffers, size_t count, int64_t timeout_ns);
+
+/* What shmq_forward() would say of these two channels: SHMQ_OK, SHMQ_EVERSION or SHMQ_EINVAL. */
+int shmq_can_forward(const shmq_reader *r, const shmq_writer *w);
+
+/*
+ * Make a channel forget the inputs that were forwarded to it from the channel with this identity,
+ * or from all if it is 0. That is needed only after such channels were removed with work
+ * unfinished. An input that is still there may then be forwarded a second time.
+ */
+int shmq_forget_forwards(const char *name, uint64_t source_identity);
+
+/*
+ * How many messages have ever been admitted under this writer's producer name, or 0 if it has none.
+ * The count commits with each message, so a restarted producer can go on from exactly there.
+ *
+ * A channel keeps max_participants names, and needs what the output of shmq_forward() does. Opening
+ * gives SHMQ_EBUSY if the name has a live writer, or if there is no room for another.
+ */
+uint64_t shmq_writer_sequence(const shmq_writer *w);
+
+/* Forget a producer name. Returns SHMQ_OK, SHMQ_ENOENT, or SHMQ_EBUSY while it has a live writer.
+ */
+int shmq_forget_producer(const char *name, const char *producer);
 
 /* ---- Relaying: for programs that answer to another system for each message ------------------ */
 
@@ -604,8 +715,18 @@ typedef struct shmq_message_info {
     char note[SHMQ_NOTE_MAX + 1]; /* why it last came back, or its holder's note */
     uint64_t preview_size;
     unsigned char preview[SHMQ_PREVIEW_MAX];
-    uint64_t unused_[4];
+    uint32_t attempts; /* the deliveries that count towards max_deliveries */
+    uint32_t priority;
+    int64_t ttl_ns; /* what is left of its time to live; 0 if it has none, -1 once it has passed */
+    uint64_t unused_[2];
 } shmq_message_info;
+
+typedef struct shmq_producer_info {
+    char name[SHMQ_PRODUCER_MAX + 1];
+    uint64_t sequence;
+    int32_t pid; /* of its live writer, or 0 */
+    uint32_t unused_[5];
+} shmq_producer_info;
 
 /* Allocated by the library, and grows at the end. Ages are 0 when there is nothing to be old. */
 typedef struct shmq_status {
@@ -628,7 +749,7 @@ typedef struct shmq_status {
     int64_t oldest_queued_ns;
     int64_t oldest_lease_ns;
 
-    /* Totals. At rest, sent = queued + leased + dead + acked + dropped + drained. */
+    /* Totals. At rest, sent = queued + leased + dead + acked + dropped + drained + outlived. */
     uint64_t sent, acked, dropped, drained;
     uint64_t redelivered;
     uint64_t expired; /* leases that ran out */
@@ -645,6 +766,19 @@ typedef struct shmq_status {
     uint64_t identity; /* as shmq_writer_identity() gives it */
     bool temporary;    /* made by shmq_create_temporary() */
     bool is_orphan;    /* and nobody has a use for it any more */
+
+    /* The size of the send that is first in line for memory, or 0. If messages that live processes
+     * hold are what keeps it from fitting, the next two name the one that has been held longest. */
+    uint64_t memory_wanted;
+    uint64_t memory_blocker_id; /* 0 for a reservation */
+    int32_t memory_blocker_pid;
+    uint32_t unused_;
+
+    uint64_t outlived;     /* a total: messages whose time to live passed */
+    uint64_t delayed_held; /* messages that were sent with a delay, of the most, max_delayed */
+    uint64_t forwards_remembered, forwards_most; /* see shmq_forward() */
+    size_t producer_count;
+    const shmq_producer_info *producers;
 } shmq_status;
 
 enum {

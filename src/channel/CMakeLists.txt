@@ -5,16 +5,20 @@ target_sources(shmq_objects PRIVATE
   format/settings.c
   state/end.c
   state/note.c
+  state/provenance.c
   state/sides.c
   state/slot.c
   state/totals.c
   index/arena.c
+  index/fragments.c
+  index/heaps.c
+  index/messages.c
   index/order.c
-  index/retry.c
   index/slot_list.c
   recovery/audit.c
   recovery/check.c
   recovery/locks.c
+  recovery/outlive.c
   recovery/reap.c
   recovery/repair.c
   recovery/requeue.c
@@ -22,7 +26,11 @@ target_sources(shmq_objects PRIVATE
   api/admission.c
   api/attach.c
   api/flush.c
+  api/forward.c
+  api/forward_records.c
   api/lifecycle.c
+  api/line.c
+  api/producer.c
   api/reader.c
   api/receive.c
   api/remove.c

@@ -67,6 +67,14 @@ static inline void wait_timed_out(struct waiter *waiter, const struct wait *wait
     waiter->paused = wait->pauses;
 }
 
+/* For a call that works in steps, without waiting: whether it has had its time, and a lock's grace.
+ */
+static inline bool wait_is_overrun(struct wait *wait)
+{
+    int64_t now_ns = clock_now_ns();
+    return now_ns - LOCK_GRACE_NS >= deadline_at(&wait->deadline, now_ns);
+}
+
 void wait_tidy(struct waiter *waiter, struct wait *wait, int rc);
 
 HOT_INLINE int wait_end(struct waiter *waiter, struct wait *wait, int rc)

@@ -59,9 +59,9 @@ static void play_history(shmq_writer *w, shmq_reader *r)
 
 static void set_scene(struct scene *s)
 {
-    assert_ok(
-        shmq_create(s->name, CONFIG(.capacity = 7, .spare_slots = 3, .max_size = 512,
-                                    .memory = 2048, .max_participants = 4, .flags = s->flags)));
+    assert_ok(shmq_create(s->name,
+                          CONFIG(.capacity = 7, .spare_slots = 3, .max_delayed = 1, .max_size = 512,
+                                 .memory = 2048, .max_participants = 4, .flags = s->flags)));
     assert_ok(channel_open(s->name, SEGMENT_WRITE, &s->view));
     shmq_writer *w;
     shmq_reader *r;
@@ -212,6 +212,11 @@ static size_t list_ranges(const struct scene *s, struct range *ranges)
     ADD("ring", v->ring, (v->ring_mask + 1) * sizeof *v->ring);
     ADD("retry heap", v->retry_heap, v->slot_count * sizeof *v->retry_heap);
     ADD("extents", v->extents, (v->slot_count + 1) * sizeof *v->extents);
+    ADD("delay heap", v->delay_heap, sizeof *v->delay_heap);
+    ADD("dead index", v->dead_index, sizeof *v->dead_index);
+    ADD("history", &v->histories[NACKED - 1], sizeof *v->histories);
+    ADD("forward", v->forwards, sizeof *v->forwards);
+    ADD("producer", v->producers, offsetof(struct producer_record, name));
     ADD("note", &v->notes[DEAD - 1], sizeof *v->notes);
     for (uint32_t index = 0; index < v->slot_count; index++)
         ADD("slot", &v->slots[index], offsetof(struct slot, payload));
@@ -238,7 +243,7 @@ static void sweep(uint32_t flags, bool attached)
     static const unsigned char masks[] = {0x01, 0xff, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80};
     size_t mask_count = setting("SHMQ_SOAK", 0) ? COUNT_OF(masks) : 2;
     struct scene s = {.name = unique_name(), .flags = flags, .attached = attached};
-    struct range ranges[32];
+    struct range ranges[48];
     set_scene(&s);
     size_t range_count = list_ranges(&s, ranges);
     s.damaged = NULL;

@@ -245,7 +245,8 @@ static void do_stat(void)
     if (checked(shmq_stat(name, SHMQ_STAT_MESSAGES, &s)) != SHMQ_OK)
         return;
     REQUIRE(s->message_count == s->reserved + s->queued + s->leased + s->dead);
-    REQUIRE(s->message_count + s->damaged <= s->slots && strlen(s->error) <= SHMQ_ERROR_MAX);
+    REQUIRE(s->message_count + s->damaged <= s->slots + s->config->max_delayed &&
+            strlen(s->error) <= SHMQ_ERROR_MAX);
     REQUIRE(damaged ||
             s->sent == s->queued + s->leased + s->dead + s->acked + s->dropped + s->drained);
     for (size_t i = 0; i < s->message_count; i++) {

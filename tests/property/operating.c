@@ -77,14 +77,14 @@ void step_drain(void)
         } else if (m->state == DEAD && (options.flags & SHMQ_DRAIN_REQUEUE_DEAD)) {
             expected.dead_requeued++;
             if (real) {
-                m->deliveries = 0;
+                m->deliveries = m->attempts = 0;
                 reference_return(q, m, NACKED, false);
             }
         } else if (m->state == LEASED && (options.flags & SHMQ_DRAIN_REQUEUE) &&
                    (!options.id || options.id == m->id)) {
             expected.revoked++;
             if (real)
-                take_lease_back(m, RELEASED);
+                take_lease_back(m, REVOKED);
         }
     }
     assert_memory_equal(&got, &expected, sizeof got);
@@ -140,6 +140,9 @@ static void compare_message(const shmq_message_info *info)
     assert_int_equal(info->tag, m->tag);
     assert_int_equal(info->size, m->size);
     assert_int_equal(info->deliveries, m->deliveries);
+    assert_int_equal(info->attempts, m->attempts);
+    assert_int_equal(info->priority, m->priority);
+    assert_int_equal(info->ttl_ns < 0, reference_is_outlived(q, m));
     assert_int_equal(info->sender_crashed, m->sender_crashed);
     assert_int_equal(info->holder_crashed, m->holder_crashed);
     assert_int_equal(info->preview_size, MIN(m->size, SHMQ_PREVIEW_MAX));
@@ -164,7 +167,7 @@ static void compare_sums(const shmq_status *s)
     EACH_MESSAGE (m, q) {
         memory += m->state != GONE ? m->memory : 0;
         memory_dead += m->state == DEAD ? m->memory : 0;
-        delayed += m->state == RETRY && !reference_is_due(q, m);
+        delayed += (m->state == RETRY || m->state == FRESH) && !reference_is_due(q, m);
     }
     for (size_t i = 0; i < s->participant_count; i++)
         held += s->participants[i].holding;
@@ -172,6 +175,17 @@ static void compare_sums(const shmq_status *s)
     assert_int_equal(s->memory_dead, memory_dead);
     assert_int_equal(s->delayed, delayed);
     assert_int_equal(held, s->reserved + s->leased);
+}
+
+/* The periodic check frees outlived messages when it will, so have it do so between the steps. */
+void free_the_outlived(void)
+{
+    uint64_t before = q->outlived;
+    reference_outlive(q, false);
+    if (q->outlived == before)
+        return;
+    simulate_passing(SHMQ_MS(100));
+    shmq_wait(world.name, NULL, SHMQ_NOWAIT);
 }
 
 void compare_status(void)
@@ -188,6 +202,7 @@ void compare_status(void)
     assert_int_equal(s->drained, q->drained);
     assert_int_equal(s->redelivered, q->redelivered);
     assert_int_equal(s->expired, q->expired);
+    assert_int_equal(s->outlived, q->outlived);
     assert_int_equal(s->crashes, q->crashes);
     assert_int_equal(s->writers_finished, q->finished);
     assert_int_equal(s->orphaned + s->damaged + s->needs_repair, 0);

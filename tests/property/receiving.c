@@ -26,6 +26,8 @@ void step_receive(void)
     struct reader *r = random_reader();
     if (r->holding + MOST_BATCH > MOST_RECEIPTS)
         return;
+    if (!q->aborted && reference_is_outlived(q, next_for(r)))
+        reference_outlive(q, r->holding);
     int expected = expected_for(r);
     size_t count;
     assert_rc(expected == SHMQ_ETIMEDOUT ? expected : SHMQ_OK,
@@ -39,11 +41,13 @@ void step_receive(void)
     for (size_t i = 0; i < count; i++) {
         struct message *m = next_for(r);
         assert_non_null(m);
+        assert_false(reference_is_outlived(q, m));
         assert_true(count == 1 || !m->suspect);
         r->on_last_try = reference_is_last_try(q, m);
         reference_lease(q, m, (int)(r - world.readers));
         assert_is(&msgs[i], m);
         assert_int_equal(msgs[i].deliveries, m->deliveries);
+        assert_int_equal(shmq_attempt(&msgs[i]), m->attempts);
         r->receipts[r->holding++] = (struct receipt){msgs[i], m, false};
     }
 }
@@ -156,6 +160,7 @@ void step_pass_time(void)
 {
     simulate_passing(PERIOD_NS);
     q->period++;
+    reference_outlive(q, false);
     EACH_MESSAGE (m, q)
         if (q->config.lease_ns && m->state == LEASED && reference_is_due(q, m))
             take_lease_back(m, EXPIRED);

@@ -36,17 +36,62 @@ bool reference_is_due(const struct reference *q, const struct message *m)
     return m->due <= q->period;
 }
 
+static bool is_plain(const struct message *m)
+{
+    return m->state == FRESH && !m->priority && !m->sent_delayed;
+}
+
+size_t reference_placed_for_good(struct reference *q)
+{
+    size_t count = 0;
+    EACH_MESSAGE (m, q)
+        count += !m->sent_delayed && (m->state == RETRY ? q->config.full_mode == SHMQ_FULL_WAIT
+                                                        : m->state == FRESH && m->priority);
+    return count;
+}
+
+size_t reference_placed(struct reference *q)
+{
+    size_t count = reference_placed_for_good(q);
+    EACH_MESSAGE (m, q)
+        count += is_plain(m);
+    return count;
+}
+
 static bool lacks_place(struct reference *q, struct need need)
 {
-    return need.place && reference_queued(q) >= q->config.capacity;
+    return need.place && reference_placed(q) >= q->config.capacity;
+}
+
+/* Whether all the slots that this need may use are in use, or all hold dead letters. */
+static bool slots_are_full(struct reference *q, struct need need, bool of_dead)
+{
+    size_t used = 0;
+    EACH_MESSAGE (m, q)
+        used += m->sent_delayed == need.delayed && (of_dead ? m->state == DEAD : has_storage(m));
+    return need.storage && used == (need.delayed ? q->config.max_delayed
+                                                 : q->config.capacity + q->config.spare_slots);
 }
 
 static bool lacks_slot(struct reference *q, struct need need)
 {
-    size_t used = 0;
-    EACH_MESSAGE (m, q)
-        used += has_storage(m);
-    return need.storage && used == q->config.capacity + q->config.spare_slots;
+    return slots_are_full(q, need, false);
+}
+
+/* Those not yet due may take half of the memory. One that is due may not have been noticed yet. */
+static enum room delayed_room(struct reference *q, struct need need)
+{
+    size_t early = 0;
+    size_t all = 0;
+    EACH_MESSAGE (m, q) {
+        all += m->state == FRESH && m->sent_delayed ? m->memory : 0;
+        early += m->state == FRESH && !reference_is_due(q, m) ? m->memory : 0;
+    }
+    size_t wanted = need.delayed ? memory_for(need.size) : 0;
+    size_t half = q->config.memory / STEP_BYTES / 2 * STEP_BYTES;
+    if (wanted && early && early + wanted > half)
+        return NO_ROOM;
+    return wanted && all && all + wanted > half ? MAYBE_ROOM : ROOM;
 }
 
 /* With all messages in the way, or the dead letters alone. */
@@ -68,17 +113,19 @@ static enum room memory_room(struct reference *q, struct need need, bool only_de
 
 enum room reference_room(struct reference *q, struct need need)
 {
-    return lacks_place(q, need) || lacks_slot(q, need) ? NO_ROOM : memory_room(q, need, false);
+    return lacks_place(q, need) || lacks_slot(q, need)
+               ? NO_ROOM
+               : MAX(memory_room(q, need, false), delayed_room(q, need));
 }
 
 bool reference_may_refuse(struct reference *q, struct need need, int rc)
 {
     if (lacks_place(q, need))
         return rc == SHMQ_ETIMEDOUT;
-    if (lacks_slot(q, need)) {
-        bool all_dead = reference_count(q, DEAD) == q->config.capacity + q->config.spare_slots;
-        return rc == (all_dead ? SHMQ_EDEADFULL : SHMQ_ETIMEDOUT);
-    }
+    if (rc == SHMQ_ETIMEDOUT && delayed_room(q, need) != ROOM)
+        return true;
+    if (lacks_slot(q, need))
+        return rc == (slots_are_full(q, need, true) ? SHMQ_EDEADFULL : SHMQ_ETIMEDOUT);
     if (rc == SHMQ_EDEADFULL)
         return memory_room(q, need, true) != ROOM;
     return rc == SHMQ_ETIMEDOUT && memory_room(q, need, false) != ROOM &&
@@ -89,7 +136,7 @@ static struct message *fresh_end(struct reference *q, bool oldest)
 {
     struct message *end = NULL;
     EACH_MESSAGE (m, q)
-        if (m->state == FRESH && (!end || (m->id < end->id) == oldest))
+        if (is_plain(m) && (!end || (m->id < end->id) == oldest))
             end = m;
     return end;
 }
@@ -126,24 +173,64 @@ void reference_admit(struct reference *q, struct message *m)
     q->sent++;
 }
 
+/* In half periods, and then by the order of the calls. */
+static uint64_t due_order(struct reference *q, bool delayed)
+{
+    return (uint64_t)(2 * q->period + (delayed ? 2 * DELAY_PERIODS - 1 : 0)) << 32 | ++q->delays;
+}
+
+void reference_schedule(struct reference *q, struct message *m, const shmq_send_options *options)
+{
+    m->priority = options->priority;
+    m->sent_delayed = options->delay_ns;
+    m->due = options->delay_ns ? q->period + DELAY_PERIODS : 0;
+    m->due_order = due_order(q, options->delay_ns);
+    m->outlived = options->ttl_ns ? q->period + TTL_PERIODS : 0;
+}
+
+bool reference_is_outlived(const struct reference *q, const struct message *m)
+{
+    return m && m->outlived && m->outlived <= q->period;
+}
+
 bool reference_is_last_try(const struct reference *q, const struct message *m)
 {
-    return m->suspect && q->config.max_deliveries && m->deliveries >= q->config.max_deliveries;
+    return m->suspect && q->config.max_deliveries && m->attempts >= q->config.max_deliveries;
 }
 
 static bool retried_sooner(const struct message *a, const struct message *b)
 {
+    if (a->priority != b->priority)
+        return a->priority > b->priority;
     return a->due_order != b->due_order ? a->due_order < b->due_order : a->id < b->id;
+}
+
+/* The first of those that go ahead of the plain queue, or NULL. */
+static struct message *first_ahead(struct reference *q, bool holding)
+{
+    struct message *first = NULL;
+    EACH_MESSAGE (m, q)
+        if ((m->state == RETRY || (m->state == FRESH && !is_plain(m))) && reference_is_due(q, m) &&
+            !(holding && reference_is_last_try(q, m)) && (!first || retried_sooner(m, first)))
+            first = m;
+    return first;
+}
+
+void reference_outlive(struct reference *q, bool holding)
+{
+    for (;; q->outlived++) {
+        struct message *m = first_ahead(q, holding);
+        if (!reference_is_outlived(q, m) && !reference_is_outlived(q, m = fresh_end(q, true)))
+            return;
+        m->state = GONE;
+    }
 }
 
 struct message *reference_next(struct reference *q, bool holding)
 {
-    struct message *retry = NULL;
-    EACH_MESSAGE (m, q)
-        if (m->state == RETRY && reference_is_due(q, m) && (!retry || retried_sooner(m, retry)))
-            retry = m;
-    if (retry && !(holding && reference_is_last_try(q, retry)))
-        return retry;
+    struct message *ahead = first_ahead(q, holding);
+    if (ahead)
+        return ahead;
     EACH_MESSAGE (m, q)
         if (m->state == OFFERED)
             return m;
@@ -160,6 +247,7 @@ void reference_lease(struct reference *q, struct message *m, int reader)
     m->holder_crashed = false;
     m->readers++;
     m->deliveries++;
+    m->attempts++;
     m->due = q->period + LEASE_PERIODS;
 }
 
@@ -171,14 +259,16 @@ int reference_idle(struct reference *q, bool holding)
 
 void reference_return(struct reference *q, struct message *m, enum ending ending, bool alone)
 {
-    bool spent = q->config.max_deliveries && m->deliveries >= q->config.max_deliveries;
+    bool spent = q->config.max_deliveries && m->attempts >= q->config.max_deliveries;
     bool sudden = ending == CRASHED || ending == EXPIRED;
-    bool fatal = ending == HOPELESS || (spent && ending != RELEASED && (alone || !sudden));
+    bool blameless = ending == RELEASED || ending == REVOKED;
+    m->attempts -= ending == RELEASED && q->config.format != 1;
+    bool fatal = ending == HOPELESS || (spent && !blameless && (alone || !sudden));
     m->state = fatal ? DEAD : RETRY;
-    m->suspect = sudden || (m->suspect && ending == RELEASED);
+    m->suspect = sudden || (m->suspect && blameless);
     m->holder_crashed = ending == CRASHED;
     m->due = ending == DELAYED ? q->period + DELAY_PERIODS : 0;
-    m->due_order = ending == DELAYED ? ++q->delays : 0;
+    m->due_order = ending == DELAYED ? due_order(q, true) : 0;
     q->expired += ending == EXPIRED;
 }
 

@@ -8,10 +8,12 @@
 #include <shmq/shmq.h>
 
 enum {
-    MOST_SLOTS = 64,
-    /* Time moves in periods. A delay is a period and a half, and a lease two and a half. */
+    MOST_SLOTS = 96,
+    /* Time moves in periods. A delay is a period and a half, a lease and a time to live two and a
+     * half. */
     DELAY_PERIODS = 2,
     LEASE_PERIODS = 3,
+    TTL_PERIODS = 3,
 };
 
 enum state {
@@ -29,12 +31,15 @@ struct message {
     uint64_t id, tag;
     size_t size;
     size_t memory; /* what it takes of the budget */
-    uint32_t deliveries;
+    uint32_t deliveries, attempts;
+    uint32_t priority;
+    unsigned outlived; /* the period in which its time to live is over, or 0 */
+    bool sent_delayed;
     unsigned sender; /* counts writers' openings */
     int holder;
     unsigned readers;   /* unsettled receipts, lost ones too: each keeps its storage */
     unsigned due;       /* the period in which its delay or lease is over */
-    uint64_t due_order; /* among delayed messages */
+    uint64_t due_order; /* when it became ready, or will, among those outside the plain queue */
     bool suspect, holder_crashed, sender_crashed;
 };
 
@@ -43,7 +48,7 @@ struct reference {
     struct message messages[MOST_SLOTS];
     unsigned period;
     uint64_t last_id, delays;
-    uint64_t sent, acked, dropped, drained, redelivered, expired, crashes, finished;
+    uint64_t sent, acked, dropped, drained, redelivered, expired, outlived, crashes, finished;
     int end; /* SHMQ_OK while it is open */
     bool aborted;
 };
@@ -63,7 +68,7 @@ enum room {
 };
 
 struct need {
-    bool place, storage;
+    bool place, storage, delayed;
     size_t size;
 };
 
@@ -78,6 +83,18 @@ struct message *reference_victim(struct reference *q);
 struct message *reference_reserve(struct reference *q, size_t size, unsigned sender);
 void reference_lower(struct message *m, size_t size);
 void reference_admit(struct reference *q, struct message *m);
+
+/* How many count against the capacity, and how many of those a dropping mode may not drop. */
+size_t reference_placed(struct reference *q);
+size_t reference_placed_for_good(struct reference *q);
+
+/* After reference_admit(), for a message that was sent with options. */
+void reference_schedule(struct reference *q, struct message *m, const shmq_send_options *options);
+
+bool reference_is_outlived(const struct reference *q, const struct message *m);
+
+/* Free the outlived messages that are next in line. */
+void reference_outlive(struct reference *q, bool holding);
 
 /* What a reader gets next, or NULL. */
 struct message *reference_next(struct reference *q, bool holding);
@@ -94,6 +111,7 @@ enum ending {
     HOPELESS,
     CRASHED,
     EXPIRED,
+    REVOKED,
 };
 
 /* End a lease other than by an ack. `alone`: its reader had no other message. */

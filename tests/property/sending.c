@@ -48,9 +48,10 @@ static void catch_up(void)
 /* Unless memory may be what is short, a dropping mode that has a victim must take it. */
 static void assert_no_victim_would_help(void)
 {
-    bool retries_fill_it = call.need.place && reference_count(q, RETRY) >= q->config.capacity;
+    bool none_would_do = call.need.delayed ||
+                         (call.need.place && reference_placed_for_good(q) >= q->config.capacity);
     struct need memory_alone = {.storage = call.need.storage, .size = call.need.size};
-    if (reference_victim(q) && !retries_fill_it)
+    if (reference_victim(q) && !none_would_do)
         assert_true(call.need.size > 128 && reference_room(q, memory_alone) != ROOM);
 }
 
@@ -89,7 +90,8 @@ static bool check_result(int rc)
         assert_rc(q->aborted ? SHMQ_EFAILED : q->end, rc);
     else if (rc == SHMQ_OK)
         assert_true(call.refused || reference_room(q, call.need) != NO_ROOM);
-    else if (!reference_may_refuse(q, call.need, rc) || (call.need.place && q->config.full_mode))
+    else if (!reference_may_refuse(q, call.need, rc) ||
+             ((call.need.place || call.need.delayed) && q->config.full_mode))
         assert_ok(rc);
     else
         assert_no_victim_would_help();
@@ -167,6 +169,36 @@ void step_send(void)
         assert_false(check_result(rc));
     else
         assert_ok(rc);
+}
+
+static shmq_send_options random_options(void)
+{
+    shmq_send_options options = SHMQ_SEND_OPTIONS_INIT;
+    size_t which = 1 + below(7);
+    options.tag = ++world.tags;
+    options.priority = which & 1 ? 1 + below(2) * 254 : 0;
+    options.delay_ns = which & 2 ? DELAY_PERIODS * PERIOD_NS - PERIOD_NS / 2 : 0;
+    options.ttl_ns = which & 4 ? TTL_PERIODS * PERIOD_NS - PERIOD_NS / 2 : 0;
+    return options;
+}
+
+void step_send_with_options(void)
+{
+    static unsigned char bytes[LARGEST + 1];
+    struct writer *w = &world.writers[below(WRITER_COUNT)];
+    shmq_send_options options = random_options();
+    struct need need = {!options.delay_ns, true, options.delay_ns, random_size()};
+    fill_pattern(bytes, need.size, options.tag);
+    begin_call(w, NULL, 0, need);
+    int rc = shmq_send_with(w->handle, bytes, need.size, &options, random_timeout());
+    if (!q->config.capacity || q->config.format == 1) {
+        assert_rc(q->config.capacity ? SHMQ_EVERSION : SHMQ_EINVAL, rc);
+    } else if (check_result(rc) && !call.refused) {
+        struct message *m = reference_reserve(q, need.size, w->serial);
+        m->tag = options.tag;
+        reference_admit(q, m);
+        reference_schedule(q, m, &options);
+    }
 }
 
 void step_reserve(void)

@@ -21,11 +21,22 @@ static const struct {
     void (*run)(void);
     size_t weight;
 } steps[] = {
-    {step_send, 30},          {step_reserve, 8},        {step_commit, 10},
-    {step_unreserve, 2},      {step_flush, 2},          {step_receive, 30},
-    {step_ack, 20},           {step_hand_back, 15},     {step_renew, 5},
-    {step_replace_writer, 2}, {step_replace_reader, 4}, {step_pass_time, 8},
-    {step_drain, 5},          {step_repair, 2},         {step_end, 1},
+    {step_send, 30},
+    {step_reserve, 8},
+    {step_commit, 10},
+    {step_unreserve, 2},
+    {step_flush, 2},
+    {step_receive, 30},
+    {step_ack, 20},
+    {step_hand_back, 15},
+    {step_renew, 5},
+    {step_replace_writer, 2},
+    {step_replace_reader, 4},
+    {step_pass_time, 8},
+    {step_drain, 5},
+    {step_repair, 2},
+    {step_end, 1},
+    {step_send_with_options, 15},
 };
 
 size_t below(size_t bound)
@@ -55,6 +66,8 @@ static shmq_config random_config(shmq_full_mode mode, bool rendezvous)
     c.lease_ns = below(2) ? LEASE_PERIODS * PERIOD_NS - PERIOD_NS / 2 : 0;
     c.writers = below(4) ? 0 : 1 + below(4);
     c.flags = below(4) ? 0 : SHMQ_CONTAINERS;
+    c.format = below(4) ? 0 : 1;
+    c.max_delayed = c.format == 1 || rendezvous ? 0 : 1 + below(10);
     c.max_participants = WRITER_COUNT + READER_COUNT;
     return c;
 }
@@ -72,6 +85,7 @@ static void take_steps(void)
         while (choice >= ends[i])
             i++;
         steps[i].run();
+        free_the_outlived();
         compare_status();
     }
     step = 0;

@@ -62,6 +62,7 @@ void assert_is(const shmq_msg *msg, const struct message *m);
 /* sending.c */
 void writer_begin(struct writer *w);
 void step_send(void);
+void step_send_with_options(void);
 void step_reserve(void);
 void step_commit(void);
 void step_unreserve(void);
@@ -81,6 +82,7 @@ void take_lease_back(struct message *m, enum ending ending);
 void step_drain(void);
 void step_repair(void);
 void step_end(void);
+void free_the_outlived(void);
 void compare_status(void);
 
 /* After a crash: check what stat makes of it, and have a drain or the next attachment recover. */

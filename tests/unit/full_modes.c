@@ -122,9 +122,13 @@ static void a_message_that_was_delivered_before_is_never_dropped(void **state)
         take(leaver, "2");
         take(leaver, "3");
         close_reader(leaver);
-        send_words(c.w, "4");
-        assert_string_equal(drops, "0:0:1 ");
-        assert_delivers(c.r, "1 2 3");
+        send_words(c.w, "4 5 6");
+        assert_string_equal(drops, "");
+        send_words(c.w, "7");
+        assert_int_equal(status_of(c.name)->dropped, 1);
+        take(c.r, "1");
+        take(c.r, "2");
+        take(c.r, "3");
     }
 }
 

@@ -3,6 +3,7 @@
 #include "channel/api/admission.h"
 
 #include "channel/api/storage.h"
+#include "channel/index/fragments.h"
 
 void drop_incoming(shmq_writer *w, const void *data, size_t size, uint64_t tag)
 {
@@ -17,12 +18,12 @@ void drop_incoming(shmq_writer *w, const void *data, size_t size, uint64_t tag)
 /* Whether dropping enough of the ring would make room, so that none is dropped in vain. */
 static bool dropping_helps(const struct channel *ch, struct want want)
 {
-    if (order_length(ch) == 0)
+    if (order_length(ch) == 0 || want.delayed)
         return false;
-    if (want.place && load_relaxed(&ch->shared->status.retries) >= ch->config.capacity)
+    if (want.place && load_relaxed(ch->placed) >= ch->config.capacity)
         return false;
     return !wants_extent(want) ||
-           arena_would_fit(ch, (uint32_t)granules_for(want.size), IN(SLOT_QUEUED));
+           arena_would_fit(ch, (uint32_t)granules_for(want.size), AFTER_DROPS);
 }
 
 /* Under both locks: make one end of the ring this writer's reservation, and describe it. */
@@ -72,13 +73,31 @@ static int drop_one(shmq_writer *w, struct want want, struct wait *wait)
             w->on_drop(w->context, &victim);
         reservation_free(w, victim.slot_, victim.receipt_);
     }
-    return rc == SHMQ_EDEADFULL ? SHMQ_OK : rc; /* the next attempt meets it too */
+    return rc == SHMQ_EDEADFULL || rc == FRAGMENTED ? SHMQ_OK : rc; /* the next attempt meets it */
+}
+
+/* With no lock held: slide some payloads together. A dropping mode has no timeout to keep. */
+static int compact(struct handle *h, struct want want, struct wait *wait)
+{
+    if (h->ch.config.full_mode == SHMQ_FULL_WAIT && wait_is_overrun(wait)) {
+        wait_timed_out(&h->waiter, wait, SHMQ_WAITING_MEMORY);
+        return error_set(SHMQ_ETIMEDOUT,
+                         "its payloads are still being moved together to make room");
+    }
+    int rc = handle_lock_both(h, wait);
+    if (rc != SHMQ_OK)
+        return rc;
+    rc = arena_compact(&h->ch, (uint32_t)granules_for(want.size));
+    unlock_both(&h->ch);
+    return rc;
 }
 
 /* What to do about a room_find() that gave `found`. SHMQ_OK means try again. */
 static int make_room(shmq_writer *w, struct want want, struct wait *wait, int found)
 {
     shmq_full_mode mode = w->handle.ch.config.full_mode;
+    if (found == FRAGMENTED)
+        return compact(&w->handle, want, wait);
     if (mode != SHMQ_FULL_WAIT && (found == BLOCKED || found == SHMQ_EDEADFULL)) {
         int rc =
             mode == SHMQ_FULL_DROP_WRITE || found != BLOCKED ? BLOCKED : drop_one(w, want, wait);
@@ -95,9 +114,9 @@ int room_acquire_slowly(shmq_writer *w, struct want want, struct wait *wait, int
     const struct channel *ch = &w->handle.ch;
     int rc;
     while ((rc = make_room(w, want, wait, found)) == SHMQ_OK &&
-           (rc = handle_lock(&w->handle, WRITERS, wait)) == SHMQ_OK &&
+           (rc = lock_for_room(w, want, wait)) == SHMQ_OK &&
            (found = room_find(w, want, wait)) != SHMQ_OK)
-        unlock_side(ch, WRITERS);
+        unlock_for_room(ch, want);
     if (rc != SHMQ_ETIMEDOUT || !w->handle.waiter.pause_ns)
         handle_leave_line(&w->handle);
     return rc;

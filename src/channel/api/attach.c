@@ -35,9 +35,7 @@ static int enter(struct handle *h)
     int rc = participants_find_free(&ch->table, &index);
     if (rc != SHMQ_OK)
         return rc;
-    h->owner = (struct owner){
-        .self = &ch->participants[index], .marks = marks_of(ch, index), .index = index};
-    marks_clear(ch, index); /* only damage leaves anything in a free record */
+    owner_init(&h->owner, ch, index);
     store_relaxed(&h->owner.self->attached_ns, clock_coarse_ns());
     participant_enter(&ch->table, index,
                       participant_word(ch->segment.serial, PARTICIPANT_ACTIVE, h->role), getpid());

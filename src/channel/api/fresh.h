@@ -73,6 +73,7 @@ HOT_INLINE size_t lease_fresh(struct handle *h, shmq_msg *msgs, size_t max, int6
             break;
         store_relaxed(&slot->leased_ns, now_ns);
         store_relaxed(&slot->due_ns, due_ns);
+        owner_cover(&h->owner, index, !h->owner.holding && !count);
         store_relaxed(&marks[index / 64], load_relaxed(&marks[index / 64]) | mark_bit(index));
         slot_lease(slot, word, word + to_leased);
     }

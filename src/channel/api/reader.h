@@ -11,8 +11,9 @@ struct shmq_reader {
      * A mark is one bit, so the holds beyond the first are counted here, by slot. */
     uint32_t *extra_holds;
     uint32_t extra_total;
-    bool on_last_try; /* it holds a message that must be tried alone */
-    bool held_up;     /* a receive was blocked because its hands were not empty */
+    uint32_t unsearched; /* receives to make from the ring before it looks past last tries again */
+    bool on_last_try;    /* it holds a message that must be tried alone */
+    bool held_up;        /* a receive was blocked because its hands were not empty */
     bool end_audited;
 };
 
@@ -46,6 +47,25 @@ HOT_INLINE void reader_let_go(shmq_reader *r, uint32_t index)
     } else {
         owner_let_go(&h->owner, index);
     }
+}
+
+HOT_INLINE bool is_ours(const shmq_reader *r, const shmq_msg *msg)
+{
+    const struct channel *ch = &r->handle.ch;
+    return msg->reader_ == ch && msg->slot_ < ch->slot_count &&
+           word_state(msg->receipt_) == SLOT_LEASED;
+}
+
+HOT_INLINE int check_message(const shmq_reader *r, const shmq_msg *msg)
+{
+    if (likely(msg && is_ours(r, msg)))
+        return SHMQ_OK;
+    return error_set(SHMQ_EINVAL, "the message is not one that this reader received");
+}
+
+static inline bool is_held(const struct channel *ch, const shmq_msg *msg)
+{
+    return load_relaxed(&ch->slots[msg->slot_].word) == msg->receipt_;
 }
 
 /* For select: whether a receive would wait. Takes nothing. */

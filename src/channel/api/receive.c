@@ -1,23 +1,34 @@
 /* Receiving. settle.c ends the leases that start here. */
 #include "channel/api/fresh.h"
-#include "channel/index/retry.h"
 #include "channel/recovery/audit.h"
+#include "channel/recovery/outlive.h"
+
+/* Not a failure: the next message's time to live has passed. It never leaves this file. */
+enum {
+    OUTLIVED = BLOCKED + 1,
+};
+
+enum {
+    SKIPS_PER_RECEIVE = 16, /* on average, however many last tries a reader has to look past */
+};
+
+#define COARSE_LAG_NS (20 * NS_PER_MS) /* more than the coarse clock is ever behind */
+
+/* The message that a reader would get next, and where it waits. */
+struct choice {
+    struct pick pick;
+    bool in_heap;
+    struct heap_search search;
+};
 
 /* Under the readers' lock, as are all the picks. They give SHMQ_OK, BLOCKED or SHMQ_ECORRUPT. */
 static int pick_fresh(const struct channel *ch, struct pick *pick, struct wait *wait)
 {
-    uint64_t head = load_relaxed(&ch->shared->readers.head);
-    const _Atomic uint64_t *at = order_entry(ch, head);
-    uint64_t entry = load_acquire(at);
-    if (!entry_is_for(entry, head))
-        return blocked(wait, SHMQ_WAITING_MESSAGE, at, entry);
-    pick->index = entry_slot(entry);
-    if (pick->index >= ch->slot_count)
-        return channel_damaged("its order ring makes no sense");
-    pick->word = load_relaxed(&ch->slots[pick->index].word);
-    if (!word_is_fresh(pick->word))
-        return channel_damaged("its order ring names a slot that is not queued");
-    return SHMQ_OK;
+    uint64_t entry;
+    int rc = order_first(ch, pick, &entry);
+    return rc != BLOCKED ? rc
+                         : blocked(wait, SHMQ_WAITING_MESSAGE,
+                                   order_entry(ch, load_relaxed(&ch->shared->readers.head)), entry);
 }
 
 static int pick_offer(const struct channel *ch, struct pick *pick, struct wait *wait)
@@ -29,39 +40,47 @@ static int pick_offer(const struct channel *ch, struct pick *pick, struct wait *
     return blocked(wait, SHMQ_WAITING_MESSAGE, offers, seen);
 }
 
-/* A redelivery that is due goes first, unless it is a last try and this reader's hands are full. */
-static int pick_any(shmq_reader *r, struct pick *pick, struct wait *wait)
+/* What is due in the heaps goes first, except a last try while this reader's hands are full. */
+static int choose(shmq_reader *r, struct choice *choice, struct wait *wait)
 {
     const struct channel *ch = &r->handle.ch;
-    bool held_up = r->on_last_try;
-    int64_t due_ns = NEVER;
-    if (!held_up && load_relaxed(&ch->shared->status.retries)) {
-        int rc = retry_peek(ch, &pick->index);
-        if (rc != SHMQ_OK)
-            return rc;
-        pick->word = load_relaxed(&ch->slots[pick->index].word);
-        due_ns = load_relaxed(&ch->slots[pick->index].due_ns);
-        bool due = due_ns <= wait->now_ns || due_ns <= clock_now_ns();
-        held_up = due && r->handle.owner.holding && retry_is_last_try(ch, pick->word);
-        if (due && !held_up)
-            return SHMQ_OK;
+    struct heap_search *search = &choice->search;
+    *search = (struct heap_search){.skip_last_tries = r->handle.owner.holding, .due_ns = NEVER};
+    int rc = BLOCKED;
+    if (!r->on_last_try && heaps_hold_any(ch)) {
+        search->now_ns = clock_now_ns();
+        rc = heaps_search(ch, search);
+        r->unsearched = rc == BLOCKED ? search->skipped / SKIPS_PER_RECEIVE : 0;
     }
-
-    int rc = r->on_last_try        ? blocked(wait, SHMQ_WAITING_MESSAGE, NULL, 0)
-             : ch->config.capacity ? pick_fresh(ch, pick, wait)
-                                   : pick_offer(ch, pick, wait);
+    choice->in_heap = rc == SHMQ_OK;
+    choice->pick = (struct pick){search->index, search->word};
+    if (rc == BLOCKED)
+        rc = r->on_last_try        ? blocked(wait, SHMQ_WAITING_MESSAGE, NULL, 0)
+             : ch->config.capacity ? pick_fresh(ch, &choice->pick, wait)
+                                   : pick_offer(ch, &choice->pick, wait);
     if (rc == BLOCKED) {
-        wait->blocker.due_ns = held_up ? NEVER : due_ns;
-        wait->blocker.watch_only = held_up;
-        r->held_up = held_up;
+        wait->blocker.due_ns = search->due_ns;
+        wait->blocker.watch_only = r->held_up = r->on_last_try || search->skipped;
     }
-    return rc;
+    return rc == SHMQ_OK && is_outlived(ch, choice->pick.index, choice->pick.word) ? OUTLIVED : rc;
 }
 
-HOT_INLINE bool is_plain(const shmq_reader *r)
+/* Whether what the heaps hold can be left for now. */
+static bool heaps_can_wait(shmq_reader *r, int64_t coarse_ns)
 {
-    const struct channel *ch = &r->handle.ch;
-    return !load_relaxed(&ch->shared->status.retries) && !r->on_last_try;
+    if (r->unsearched && r->handle.owner.holding) {
+        r->unsearched--;
+        return true;
+    }
+    int64_t due_ns = heaps_first_due_ns(&r->handle.ch);
+    return due_ns > coarse_ns && (due_ns > coarse_ns + COARSE_LAG_NS || due_ns > clock_now_ns());
+}
+
+/* Whether the order ring has the next message, if there is one. */
+HOT_INLINE bool is_plain(shmq_reader *r, int64_t coarse_ns)
+{
+    return !r->on_last_try &&
+           (likely(!heaps_hold_any(&r->handle.ch)) || heaps_can_wait(r, coarse_ns));
 }
 
 static int slot_nonsense(void)
@@ -69,10 +88,11 @@ static int slot_nonsense(void)
     return channel_damaged("a queued slot makes no sense");
 }
 
-/* A redelivery or an offer. Returns BLOCKED for an offer that was withdrawn just now. */
-static int lease_picked(shmq_reader *r, struct pick pick, shmq_msg *msg, int64_t now_ns)
+/* Any message but a plain one. Returns BLOCKED for an offer that was withdrawn just now. */
+static int lease_chosen(shmq_reader *r, const struct choice *choice, shmq_msg *msg, int64_t now_ns)
 {
     const struct channel *ch = &r->handle.ch;
+    struct pick pick = choice->pick;
     struct slot *slot = &ch->slots[pick.index];
     uint64_t leased = word_leased(pick.word, r->handle.owner.index);
     shmq_msg taken;
@@ -83,14 +103,20 @@ static int lease_picked(shmq_reader *r, struct pick pick, shmq_msg *msg, int64_t
 
     if (word_state(pick.word) == SLOT_RETRY) {
         slot_redeliver(ch, pick.index, pick.word, leased);
-        retry_pop(ch);
+        taken.deliveries = slot_deliveries(ch, pick.index, leased);
         r->on_last_try = retry_is_last_try(ch, pick.word);
+    } else if (word_state(pick.word) == SLOT_QUEUED) {
+        slot_lease(slot, pick.word, leased);
     } else if (slot_take(ch, pick.index, pick.word, leased)) {
         taken.id = load_relaxed(&slot->id);
     } else {
         reader_let_go(r, pick.index);
         return BLOCKED;
     }
+    if (choice->in_heap)
+        heaps_remove(ch, &choice->search);
+    else if (word_state(pick.word) == SLOT_QUEUED)
+        order_drop_first(ch);
     store_relaxed(&slot->due_ns, lease_end_ns(ch));
     *msg = taken;
     return SHMQ_OK;
@@ -121,19 +147,19 @@ __attribute__((noinline)) static int lease_any(shmq_reader *r, shmq_msg *msgs, s
 {
     bool completed = channel_completed(&r->handle.ch);
     size_t leased = 0;
-    struct pick pick;
+    struct choice choice;
     int rc = SHMQ_OK;
-    while (leased < max && rc >= 0 && (rc = pick_any(r, &pick, wait)) == SHMQ_OK) {
-        if (word_state(pick.word) == SLOT_QUEUED) {
+    while (leased < max && rc >= 0 && (rc = choose(r, &choice, wait)) == SHMQ_OK) {
+        if (!choice.in_heap && word_is_fresh(choice.pick.word)) {
             size_t fresh = lease_fresh(&r->handle, msgs + leased, max - leased, wait->now_ns);
             leased += fresh;
             rc = fresh ? SHMQ_OK : slot_nonsense();
             break;
         }
-        bool suspect = pick.word & FLAG_SUSPECT; /* it travels alone */
+        bool suspect = choice.pick.word & FLAG_SUSPECT; /* it travels alone */
         if (suspect && leased)
             break;
-        rc = lease_picked(r, pick, &msgs[leased], wait->now_ns);
+        rc = lease_chosen(r, &choice, &msgs[leased], wait->now_ns);
         leased += rc == SHMQ_OK;
         if (suspect)
             break;
@@ -151,18 +177,38 @@ HOT_INLINE void announce_taken(struct handle *h, size_t count)
     h->waiter.pace.streak += (uint32_t)count;
 }
 
+/* With no lock held. SHMQ_OK means attempt again. */
+static int pass_outlived(shmq_reader *r, struct wait *wait)
+{
+    const struct channel *ch = &r->handle.ch;
+    if (wait_is_overrun(wait)) {
+        blocked(wait, SHMQ_WAITING_MESSAGE, NULL, 0);
+        wait->blocker.due_ns = 0;
+        return BLOCKED;
+    }
+    int rc = handle_lock_both(&r->handle, wait);
+    if (rc != SHMQ_OK)
+        return rc;
+    rc = free_outlived(ch, r->handle.owner.holding);
+    unlock_both(ch);
+    return rc;
+}
+
 HOT_INLINE int attempt(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count, struct wait *wait)
 {
     const struct channel *ch = &r->handle.ch;
-    if (unlikely(channel_aborted(ch)))
-        return end_error(ch);
-    int rc = handle_lock(&r->handle, READERS, wait);
-    if (unlikely(rc != SHMQ_OK))
-        return rc;
-    *count = likely(is_plain(r)) ? lease_fresh(&r->handle, msgs, max, wait->now_ns) : 0;
-    if (unlikely(!*count))
-        rc = lease_any(r, msgs, max, count, wait);
-    unlock_side(ch, READERS);
+    int rc;
+    do {
+        rc = unlikely(channel_aborted(ch)) ? end_error(ch) : handle_lock(&r->handle, READERS, wait);
+        if (unlikely(rc != SHMQ_OK))
+            return rc;
+        *count = likely(is_plain(r, wait->now_ns))
+                     ? lease_fresh(&r->handle, msgs, max, wait->now_ns)
+                     : 0;
+        if (unlikely(!*count))
+            rc = lease_any(r, msgs, max, count, wait);
+        unlock_side(ch, READERS);
+    } while (unlikely(rc == OUTLIVED) && (rc = pass_outlived(r, wait)) == SHMQ_OK);
     if (likely(rc == SHMQ_OK))
         announce_taken(&r->handle, *count);
     return rc;
@@ -173,15 +219,18 @@ int reader_probe(shmq_reader *r, struct wait *wait)
     const struct channel *ch = &r->handle.ch;
     if (channel_aborted(ch))
         return SHMQ_OK;
-    int rc = handle_lock(&r->handle, READERS, wait);
-    if (rc != SHMQ_OK)
-        return rc;
-    bool completed = channel_completed(ch);
-    struct pick pick;
-    rc = pick_any(r, &pick, wait);
-    if (rc == BLOCKED)
-        rc = end_or_blocked(r, completed, wait);
-    unlock_side(ch, READERS);
+    int rc;
+    do {
+        rc = handle_lock(&r->handle, READERS, wait);
+        if (rc != SHMQ_OK)
+            return rc;
+        bool completed = channel_completed(ch);
+        struct choice choice;
+        rc = choose(r, &choice, wait);
+        if (rc == BLOCKED)
+            rc = end_or_blocked(r, completed, wait);
+        unlock_side(ch, READERS);
+    } while (rc == OUTLIVED && (rc = pass_outlived(r, wait)) == SHMQ_OK);
     return rc;
 }
 
@@ -223,7 +272,7 @@ HOT_INLINE bool receive_at_once(shmq_reader *r, shmq_msg *msg)
     int64_t now_ns;
     if (unlikely(!begin_at_once(h, READERS, &now_ns)))
         return false;
-    bool leased = likely(is_plain(r)) && lease_fresh(h, msg, 1, now_ns);
+    bool leased = likely(is_plain(r, now_ns)) && lease_fresh(h, msg, 1, now_ns);
     unlock_side(ch, READERS);
     if (likely(leased))
         announce_taken(h, 1);
@@ -244,4 +293,9 @@ int shmq_recv_batch(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count, i
         return error_set(SHMQ_EINVAL, "cannot receive a batch: count is NULL");
     *count = 0;
     return receive(r, msgs, max, count, timeout_ns);
+}
+
+uint32_t shmq_attempt(const shmq_msg *msg)
+{
+    return msg ? word_deliveries(msg->receipt_) : 0;
 }

@@ -12,8 +12,8 @@ static bool plainly_empty(const struct handle *h, struct blocker *blocker)
 {
     const struct channel *ch = &h->ch;
     const _Atomic uint64_t *head = &ch->shared->readers.head;
-    if (!ch->config.capacity || channel_has_ended(ch) ||
-        load_relaxed(&ch->shared->status.retries) || shmq_cancel_fired(h->waiter.cancel))
+    if (!ch->config.capacity || channel_has_ended(ch) || heaps_hold_any(ch) ||
+        shmq_cancel_fired(h->waiter.cancel))
         return false;
     uint64_t position = load_acquire(head);
     uint64_t entry = load_acquire(order_entry(ch, position));
@@ -38,7 +38,7 @@ static bool is_selected(const struct select_probe *probe, const struct channel *
     for (const struct select_case *c = probe->cases; c < probe->cases + probe->count; c++) {
         const struct handle *h = (const struct handle *)c->waiter;
         if (h && c->is_ready == is_ready && h->owner.index == owner &&
-            h->ch.shared->settings.identity == ch->shared->settings.identity)
+            h->ch.identity == ch->identity)
             return true;
     }
     return false;

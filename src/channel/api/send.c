@@ -1,31 +1,14 @@
 /* Sends that copy: one message or a batch. */
 #include "channel/api/admission.h"
+#include "channel/api/put.h"
 #include "channel/api/reserve.h"
-#include "channel/api/storage.h"
+#include "os/options.h"
 
-#include <string.h>
+#include <inttypes.h>
 
 enum {
-    COPY_UNDER_LOCK_BYTES = 8192, /* a larger copy would keep the other writers out too long */
     SENDS_PER_LOCK = 256,
 };
-
-HOT_INLINE int check_item(const struct channel *ch, const shmq_item *item)
-{
-    if (unlikely(!item->data && item->size))
-        return error_set(SHMQ_EINVAL, "data is NULL");
-    return check_size(ch, item->size);
-}
-
-HOT_INLINE bool copies_under_lock(const struct channel *ch, const shmq_item *item)
-{
-    return item->size <= COPY_UNDER_LOCK_BYTES && ch->config.capacity;
-}
-
-HOT_INLINE struct want want_for(const shmq_item *item)
-{
-    return (struct want){.place = true, .storage = true, .refusable = true, .size = item->size};
-}
 
 /* Under the writers' lock: whether a later item of a batch can be put there and then. */
 HOT_INLINE bool fits_at_once(shmq_writer *w, const shmq_item *item, struct wait *wait)
@@ -37,73 +20,6 @@ HOT_INLINE bool fits_at_once(shmq_writer *w, const shmq_item *item, struct wait 
            room_find(w, want, wait) == SHMQ_OK;
 }
 
-/*
- * Under the writers' lock, on an open channel with `count` places: put items for as long as they
- * fit in a slot and the next slot is free. Returns how many. Every small send is made here.
- */
-HOT_INLINE size_t put_small(shmq_writer *w, shmq_item *items, size_t count, int64_t now_ns)
-{
-    /* In locals, or each store to shared memory would have them read again. */
-    const struct channel *whole = &w->handle.ch;
-    const struct channel ch = {.shared = whole->shared,
-                               .slots = whole->slots,
-                               .ring = whole->ring,
-                               .slot_count = whole->slot_count,
-                               .ring_mask = whole->ring_mask};
-    const size_t size_most = MIN(whole->config.max_size, INLINE_BYTES);
-    const uint64_t sender = w->sender;
-    const uint32_t first = ch.shared->writers.slot_cursor;
-    if (unlikely(first >= ch.slot_count))
-        return 0;
-    count = MIN(count, ch.slot_count - first);
-
-    size_t done = 0;
-    for (; done < count; done++) {
-        shmq_item *item = &items[done];
-        uint32_t index = first + (uint32_t)done;
-        struct slot *slot = &ch.slots[index];
-        size_t size = item->size;
-        uint64_t word = load_acquire(&slot->word); /* as in slot_reclaim() */
-        if (unlikely((!item->data && size) || size > size_most || !word_is_spare(word)))
-            break;
-        if (unlikely(load_relaxed(&slot->extent) != NO_EXTENT)) {
-            if (arena_forget(whole, index) != SHMQ_OK)
-                break;
-            store_relaxed(&slot->extent, NO_EXTENT);
-        }
-        write_ahead(&ch, index, size);
-        store_relaxed(&slot->size, (uint32_t)size);
-        store_relaxed(&slot->sender, sender);
-        if (likely(size))
-            memcpy(slot->payload, item->data, size);
-        item->id = enqueue(&ch, index, word, item->tag, now_ns);
-    }
-    ch.shared->writers.slot_cursor = first + done < ch.slot_count ? first + (uint32_t)done : 0;
-    w->handle.waiter.pace.streak += (uint32_t)done;
-    return done;
-}
-
-/* Under the writers' lock, with room found for items[0]: put one or more, and add to *done. */
-static int put(shmq_writer *w, shmq_item *items, size_t count, size_t *done, int64_t now_ns)
-{
-    if (items->size <= INLINE_BYTES) {
-        size_t small =
-            put_small(w, items, MIN(count, MAX(places_in_sight(&w->handle.ch), 1)), now_ns);
-        *done += small;
-        return small ? SHMQ_OK : channel_damaged("its record of free memory makes no sense");
-    }
-
-    struct storage storage;
-    int rc = storage_take(w, items->size, &storage);
-    if (unlikely(rc != SHMQ_OK))
-        return rc;
-    memcpy(storage.bytes, items->data, items->size);
-    items->id = enqueue(&w->handle.ch, storage.index, storage.word, items->tag, now_ns);
-    w->handle.waiter.pace.streak++;
-    ++*done;
-    return SHMQ_OK;
-}
-
 /* Send items[0], and under the same lock as many after it as need no waiting. Adds to *sent. */
 HOT_INLINE int send_some(shmq_writer *w, shmq_item *items, size_t count, size_t *sent,
                          struct wait *wait)
@@ -113,7 +29,7 @@ HOT_INLINE int send_some(shmq_writer *w, shmq_item *items, size_t count, size_t 
     if (unlikely(rc != SHMQ_OK))
         return rc;
     rc = likely(copies_under_lock(ch, items)) ? room_acquire(w, want_for(items), wait)
-                                              : send_by_reservation(w, items, wait);
+                                              : send_by_reservation(w, items, NULL, wait);
     if (unlikely(rc == REFUSED)) {
         items->id = 0;
         drop_incoming(w, items->data, items->size, items->tag);
@@ -127,9 +43,11 @@ HOT_INLINE int send_some(shmq_writer *w, shmq_item *items, size_t count, size_t 
 
     size_t done = 0;
     count = MIN(count, SENDS_PER_LOCK);
+    admissions_begin(w, count);
     do
         rc = put(w, &items[done], count - done, &done, wait->now_ns);
     while (rc == SHMQ_OK && done < count && fits_at_once(w, &items[done], wait));
+    admissions_end(w);
     unlock_side(ch, WRITERS);
     cond_signal(&ch->shared->message);
     *sent += done;
@@ -161,8 +79,10 @@ HOT_INLINE bool send_at_once(shmq_writer *w, shmq_item item)
     int64_t now_ns;
     if (unlikely(item.size > INLINE_BYTES || !begin_at_once(&w->handle, WRITERS, &now_ns)))
         return false;
+    admissions_begin(w, 1);
     bool sent =
         likely(!channel_completed(ch) && places_in_sight(ch)) && put_small(w, &item, 1, now_ns);
+    admissions_end(w);
     unlock_side(ch, WRITERS);
     if (likely(sent))
         cond_signal(&ch->shared->message);
@@ -198,4 +118,53 @@ int shmq_send_batch(shmq_writer *w, shmq_item *items, size_t count, size_t *sent
     if (sent)
         *sent = done;
     return rc;
+}
+
+static int check_options(const struct channel *ch, const shmq_send_options *o)
+{
+    if (o->priority > UINT8_MAX)
+        return error_set(SHMQ_EINVAL, "the priority is %" PRIu32 ", and must be 0 to 255",
+                         o->priority);
+    if (o->delay_ns < 0 || o->ttl_ns < 0)
+        return error_set(SHMQ_EINVAL, "the delay or the time to live is negative");
+    if (o->ttl_ns && o->ttl_ns <= o->delay_ns)
+        return error_set(SHMQ_EINVAL, "the time to live would be over before the delay");
+    if (!ch->config.capacity)
+        return error_set(SHMQ_EINVAL,
+                         "capacity 0 leaves no queue for a delay, a priority or a time to live");
+    return channel_require(ch, FEATURE_SCHEDULE, "a delay, a priority or a time to live");
+}
+
+static int send_scheduled(shmq_writer *w, shmq_item *item, const shmq_send_options *options,
+                          int64_t timeout_ns)
+{
+    struct handle *h = writer_handle(w);
+    int rc = handle_check(h);
+    if (rc == SHMQ_OK)
+        rc = check_options(&h->ch, options);
+    if (rc == SHMQ_OK)
+        rc = check_item(&h->ch, item);
+    if (rc != SHMQ_OK)
+        return rc;
+    struct wait wait;
+    rc = handle_begin(h, &wait, timeout_ns);
+    if (rc == SHMQ_OK)
+        rc = send_by_reservation(w, item, options, &wait);
+    if (rc == REFUSED) {
+        drop_incoming(w, item->data, item->size, item->tag);
+        rc = SHMQ_OK;
+    }
+    return wait_end(&h->waiter, &wait, rc);
+}
+
+int shmq_send_with(shmq_writer *w, const void *data, size_t size, const shmq_send_options *options,
+                   int64_t timeout_ns)
+{
+    shmq_send_options o = SHMQ_SEND_OPTIONS_INIT;
+    int rc = options_import(&o, sizeof o, options);
+    if (rc == SHMQ_OK && !o.priority && !o.delay_ns && !o.ttl_ns)
+        return shmq_send_tagged(w, data, size, o.tag, timeout_ns);
+    if (rc == SHMQ_OK)
+        rc = send_scheduled(w, &(shmq_item){data, size, o.tag, 0}, &o, timeout_ns);
+    return error_context(rc, "send to", handle_name(writer_handle(w)));
 }

@@ -11,20 +11,6 @@ enum {
     ACKS_PER_LOCK = 1024,
 };
 
-HOT_INLINE bool is_ours(const shmq_reader *r, const shmq_msg *msg)
-{
-    const struct channel *ch = &r->handle.ch;
-    return msg->reader_ == ch && msg->slot_ < ch->slot_count &&
-           word_state(msg->receipt_) == SLOT_LEASED;
-}
-
-HOT_INLINE int check_message(const shmq_reader *r, const shmq_msg *msg)
-{
-    if (likely(msg && is_ours(r, msg)))
-        return SHMQ_OK;
-    return error_set(SHMQ_EINVAL, "the message is not one that this reader received");
-}
-
 /* For a message whose word has moved on: whether it is still unsettled, and so still marked. */
 static bool was_taken_back(const shmq_reader *r, const shmq_msg *msg)
 {
@@ -160,11 +146,6 @@ static int lock_for(shmq_reader *r, const shmq_msg *msg)
     return lock_side_or_busy(ch, READERS);
 }
 
-static bool is_held(const struct channel *ch, const shmq_msg *msg)
-{
-    return load_relaxed(&ch->slots[msg->slot_].word) == msg->receipt_;
-}
-
 static int hand_back(shmq_reader *r, const shmq_msg *msg, struct requeue_request request)
 {
     int rc = lock_for(r, msg);
@@ -179,7 +160,7 @@ static int hand_back(shmq_reader *r, const shmq_msg *msg, struct requeue_request
     }
     unlock_side(ch, READERS);
     announce_settled(r);
-    if (request.due_ns)
+    if (request.due_ns || (request.verdict == VERDICT_NACKED && ch->config.retry_delay_ns))
         cond_broadcast(&ch->shared->message); /* any of them may be the one asleep when it is due */
     else
         cond_signal(&ch->shared->message);

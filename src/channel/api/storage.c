@@ -1,18 +1,20 @@
 /* A message's slot and memory, from the writer's side. */
 #include "channel/api/storage.h"
 
-int storage_take(shmq_writer *w, size_t size, struct storage *storage)
+int storage_take(shmq_writer *w, struct want want, struct storage *storage)
 {
     const struct channel *ch = &w->handle.ch;
-    uint32_t index = ch->shared->writers.slot_cursor;
-    if (unlikely(index >= ch->slot_count || !slot_reclaim(ch, index, &storage->word)))
+    size_t size = want.size;
+    struct slot_pool pool = pool_for(ch, want.delayed);
+    uint32_t index = *pool.cursor;
+    if (unlikely(index >= pool.end || !slot_reclaim(ch, index, &storage->word)))
         return channel_damaged("its record of free slots makes no sense");
-    ch->shared->writers.slot_cursor = index + 1 < ch->slot_count ? index + 1 : 0;
+    *pool.cursor = index + 1 < pool.end ? index + 1 : pool.first;
     struct slot *slot = &ch->slots[index];
     write_ahead(ch, index, size);
 
     int rc = load_relaxed(&slot->extent) == NO_EXTENT ? SHMQ_OK : arena_forget(ch, index);
-    uint32_t extent = NO_EXTENT;
+    uint32_t extent = size > INLINE_BYTES ? w->extent_floor : NO_EXTENT;
     if (rc == SHMQ_OK && size > INLINE_BYTES)
         rc = arena_take(ch, index, (uint32_t)granules_for(size), &extent);
     if (unlikely(rc != SHMQ_OK))

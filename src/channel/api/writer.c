@@ -3,6 +3,8 @@
 
 #include "channel/api/attach.h"
 #include "channel/api/lifecycle.h"
+#include "channel/api/producer.h"
+#include "object/failure.h"
 #include "os/options.h"
 
 #include <stdlib.h>
@@ -28,6 +30,13 @@ static int open_writer(const char *name, const shmq_writer_options *given, shmq_
                 (uint64_t)sender_pid((uint64_t)load_relaxed(&w->handle.owner.self->pid));
     w->on_drop = options.on_drop;
     w->context = options.context;
+    rc = options.producer ? producer_take(w, options.producer, options.lock_wait_ns) : SHMQ_OK;
+    if (rc != SHMQ_OK) {
+        struct failure failure = {.rc = SHMQ_OK};
+        failure_keep(&failure, rc);
+        shmq_writer_abandon(w);
+        return failure_raise(&failure);
+    }
     *out = w;
     return SHMQ_OK;
 }

@@ -6,7 +6,10 @@
 
 struct shmq_writer {
     struct handle handle;
-    uint64_t sender; /* as in a slot */
+    uint64_t sender;                       /* as in a slot */
+    uint32_t extent_floor;                 /* from room_find(), for storage_take() */
+    struct forward_record *forward_record; /* the one that it used last, or NULL */
+    struct producer_record *producer;      /* or NULL */
     void (*on_drop)(void *context, const shmq_msg *dropped);
     void *context;
 };

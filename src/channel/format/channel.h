@@ -12,14 +12,25 @@ struct channel {
     _Atomic uint64_t *ring; /* see index/order.h */
     struct channel_participant *participants;
     _Atomic uint64_t *marks; /* see state/marks.h */
-    uint32_t *retry_heap;    /* see index/retry.c */
+    uint32_t *retry_heap;    /* see index/heaps.h */
     struct extent *extents;  /* one a slot, then the ring's anchor; see index/arena.c */
     struct note *notes;
     unsigned char *arena;
+    /* Each of these is NULL without its feature. */
+    _Atomic uint64_t *dead_index;
+    struct history *histories;
+    struct schedule *schedules;
+    uint32_t *delay_heap;
+    struct forward_record *forwards;   /* forwards_most() of them */
+    struct producer_record *producers; /* max_participants of them */
+    const _Atomic uint32_t *placed;    /* how many outside the ring count against the capacity */
     uint32_t slot_count;
+    uint32_t ordinary_slots; /* those after them are for messages that are sent with a delay */
     uint32_t ring_mask;
     uint32_t mark_words; /* for each participant */
     uint32_t granules;
+    uint32_t incarnation;
+    uint64_t identity;
     uint64_t features;
     struct participant_table table;
     struct segment segment;
@@ -39,6 +50,14 @@ int channel_adopt(struct channel *ch, const char *name, bool salvage);
 static inline bool channel_has(const struct channel *ch, enum feature feature)
 {
     return ch->features & feature;
+}
+
+/* For a call that needs a feature. `what` is its subject: "forwarding needs ...". */
+int channel_require(const struct channel *ch, enum feature feature, const char *what);
+
+static inline uint32_t forwards_most(uint32_t max_participants)
+{
+    return 4 * max_participants;
 }
 
 /* State the cause and, after a semicolon, what to do. */

@@ -21,21 +21,27 @@ static void *place(char *base, uint64_t *offset, uint64_t bytes)
     return part;
 }
 
-/* A slot's header is full, so what a feature keeps for each slot goes in a table of its own. */
-__attribute__((unused)) static void *place_side_table(const struct channel *ch,
-                                                      enum feature feature, char *base,
-                                                      uint64_t *offset, uint64_t bits_per_slot)
+/* A slot's header is full, so what a feature keeps for each slot goes in a side table. */
+static void lay_out_features(struct channel *ch, const struct settings *s, char *base, uint64_t *at)
 {
-    return channel_has(ch, feature)
-               ? place(base, offset, howmany(ch->slot_count * bits_per_slot, 8))
-               : NULL;
+#define PLACE(part, feature, count)                                                                \
+    ch->part =                                                                                     \
+        channel_has(ch, feature) ? place(base, at, (uint64_t)(count) * sizeof *ch->part) : NULL
+    PLACE(dead_index, FEATURE_DEAD_INDEX, howmany(ch->slot_count, 64));
+    PLACE(histories, FEATURE_HISTORY, ch->slot_count);
+    PLACE(schedules, FEATURE_SCHEDULE, ch->slot_count);
+    PLACE(delay_heap, FEATURE_SCHEDULE, ch->slot_count);
+    PLACE(forwards, FEATURE_EXACTLY_ONCE, forwards_most(s->max_participants));
+    PLACE(producers, FEATURE_EXACTLY_ONCE, s->max_participants);
+#undef PLACE
 }
 
 uint64_t geometry_lay_out(struct channel *ch, const struct settings *s, void *base)
 {
-    uint64_t slots = s->capacity + s->spare_slots;
+    ch->ordinary_slots = (uint32_t)(s->capacity + s->spare_slots);
+    uint64_t slots = (uint64_t)ch->ordinary_slots + s->max_delayed;
     uint64_t ring_entries = 2;
-    while (ring_entries < slots)
+    while (ring_entries < ch->ordinary_slots)
         ring_entries *= 2;
     ch->features = s->features;
     ch->slot_count = (uint32_t)slots;
@@ -51,6 +57,7 @@ uint64_t geometry_lay_out(struct channel *ch, const struct settings *s, void *ba
     ch->retry_heap = place(base, &at, slots * sizeof *ch->retry_heap);
     ch->extents = place(base, &at, (slots + 1) * sizeof *ch->extents);
     ch->notes = place(base, &at, slots * sizeof *ch->notes);
+    lay_out_features(ch, s, base, &at);
     ch->slots = place(base, &at, slots * sizeof *ch->slots);
     ch->arena = place(base, &at, (uint64_t)ch->granules * GRANULE_BYTES);
     return at;
@@ -62,6 +69,7 @@ bool geometry_cut_to_file(struct channel *ch)
     size_t arena_at = (size_t)((char *)ch->arena - (char *)ch->shared);
     size_t bytes = ch->segment.bytes;
     ch->slot_count = MIN(ch->slot_count, (bytes - MIN(bytes, slots_at)) / sizeof *ch->slots);
+    ch->ordinary_slots = MIN(ch->ordinary_slots, ch->slot_count);
     ch->granules = MIN(ch->granules, (bytes - MIN(bytes, arena_at)) / GRANULE_BYTES);
     return ch->slot_count > 0;
 }

@@ -29,7 +29,13 @@ enum {
 
 /* What a segment has beyond format 1. A process that meets an unknown bit refuses to attach. */
 enum feature {
-    FEATURES_KNOWN = 0,
+    FEATURE_HINTS = 1 << 0, /* participants say where to look for what they hold and have sent */
+    FEATURE_DEAD_INDEX = 1 << 1, /* a side table of bits, set for at least the dead letters */
+    FEATURE_HISTORY = 1 << 2,    /* a side table of struct history */
+    FEATURE_MOVES = 1 << 3,    /* payloads may move, and a claim on memory may be on a part of it */
+    FEATURE_SCHEDULE = 1 << 4, /* a side table of struct schedule, the delay heap, and its slots */
+    FEATURE_EXACTLY_ONCE = 1 << 5, /* the tables of forwards and of producers */
+    FEATURES_KNOWN = (1 << 6) - 1,
 };
 
 struct slot {
@@ -59,6 +65,44 @@ PINNED(sizeof(struct note) == 96);
 #define NOTE_DRAINED    ((uint64_t)1 << 63) /* with an id: a drain freed it; see inspect/track.c */
 #define NOTE_UNFINISHED (NOTE_DRAINED - 1)  /* being written, for a message later than any */
 
+/*
+ * A message that has come back at least once. A release takes one off the deliveries in the word,
+ * and adds one here. The word says which count is current, so both changes commit at once.
+ * Written under the readers' lock.
+ */
+struct history {
+    _Atomic uint64_t id; /* if it is not the slot's, its message has never come back */
+    _Atomic uint16_t releases[2];
+    uint32_t unused;
+};
+PINNED(sizeof(struct history) == 16);
+
+/* A message that was sent with options. Written under the writers' lock, before it is admitted. */
+struct schedule {
+    _Atomic int64_t expires_ns; /* or NEVER */
+    _Atomic uint32_t priority;
+    _Atomic uint32_t id; /* the low half of the message's */
+};
+PINNED(sizeof(struct schedule) == 16);
+
+/* An input whose results this channel has admitted: see state/provenance.h. */
+struct forward_record {
+    _Atomic uint64_t result_id; /* of the last result. 0: free, and the rest means nothing */
+    _Atomic uint64_t source;    /* the identity of the input's channel */
+    _Atomic uint64_t input_id;
+    _Atomic uint32_t input_slot;
+    _Atomic uint32_t incarnation; /* of the source, in which input_slot holds */
+};
+PINNED(sizeof(struct forward_record) == 32);
+
+/* A named producer: see state/provenance.h. Written under the writers' lock. */
+struct producer_record {
+    _Atomic uint64_t count;
+    _Atomic uint64_t serial; /* of its latest writer. 0: free, and the rest means nothing */
+    char name[SHMQ_PRODUCER_MAX + 1];
+};
+PINNED(sizeof(struct producer_record) == 128);
+
 /* A slot's extent, in a ring of them in address order. Under the writers' lock. */
 struct extent {
     uint32_t previous;
@@ -78,6 +122,9 @@ struct channel_participant {
     alignas(CACHE_LINE) _Atomic uint32_t holding; /* its marks, roughly; never 0 with any */
     _Atomic uint32_t waiting;                     /* a shmq_waiting */
     _Atomic uint32_t offer;                       /* at capacity 0, the slot it last offered */
+    /* FEATURE_HINTS. Each is raised before the commit that it covers. */
+    _Atomic uint64_t marked;  /* its marks lie in the words from the low half to before the high */
+    _Atomic uint64_t last_id; /* no message that it has sent has a higher id */
     alignas(32) char trouble[SHMQ_TROUBLE_MAX + 1];
 };
 PINNED(sizeof(struct channel_participant) == 128 &&
@@ -104,7 +151,11 @@ struct settings {
     uint32_t max_participants;
     uint64_t identity; /* random */
     uint64_t features;
-    uint64_t reserved[14];
+    int64_t retry_delay_ns;
+    int64_t retry_delay_max_ns;
+    uint32_t max_delayed;
+    uint32_t incarnation; /* random too, but a channel that is restored gets a new one */
+    uint64_t reserved[11];
     uint64_t checksum; /* of the format version and all the above: see settings.c */
 };
 
@@ -123,6 +174,12 @@ struct status {
     _Atomic uint32_t retries;           /* the retry heap's length; under the readers' lock */
     _Atomic uint32_t check_cursors;     /* this and the next: see object/participants.h */
     _Atomic int64_t checked_ns;
+    /* FEATURE_SCHEDULE. Under the readers' lock: see index/heaps.h. */
+    _Atomic uint32_t delayed;          /* the delay heap's length */
+    _Atomic uint32_t placed;           /* how many in the two heaps count against the capacity */
+    _Atomic uint64_t delayed_granules; /* of those that were sent with a delay, and are not due */
+    _Atomic uint32_t
+        has_ttl; /* a message has been sent with a time to live; under the writers' lock */
 };
 
 struct writer_side {
@@ -139,6 +196,16 @@ struct writer_side {
     _Atomic uint64_t refused;    /* dropped on arrival; added to with no lock */
     _Atomic uint32_t committing; /* the slot of the latest commit, set before it is made */
     int64_t claim_since_ns;      /* when the claimant joined the line */
+    /* FEATURE_MOVES. What the claimant waits for. */
+    uint32_t claim_start, claim_end; /* the granules that others must leave to it */
+    _Atomic uint32_t claim_bytes;
+    _Atomic uint32_t claim_blocker; /* 1 + the slot of a held message that is in its way, or 0 */
+    /* FEATURE_SCHEDULE. */
+    uint32_t delay_cursor; /* as slot_cursor, among the slots for delayed messages */
+    /* FEATURE_EXACTLY_ONCE: see state/provenance.h. */
+    _Atomic uint32_t forwards_used; /* no record from here on was ever taken */
+    _Atomic uint64_t promised;      /* the last id of a group that is admitted as one */
+    _Atomic uint32_t promiser;      /* the participant whose reservations they are */
 };
 
 enum total {
@@ -150,6 +217,7 @@ enum total {
     TOTAL_HANDED, /* offers taken, at capacity 0 */
     TOTAL_CRASHES,
     TOTAL_FINISHED, /* writers that closed */
+    TOTAL_OUTLIVED, /* freed once their time to live had passed */
     TOTALS = 16,
 };
 

@@ -8,6 +8,9 @@
 
 #define CHECK_PERIOD_LEAST_NS (5 * NS_PER_MS)
 
+#define UPGRADE_HINT                                                                               \
+    "once no program of shmq 0.1 uses it, shmq-save --remove and shmq-restore upgrade it"
+
 const struct segment_kind channel_kind = {"shmq.", "channel", "shmqchan", FORMAT_NEWEST};
 
 static struct participant read_participant(const void *record)
@@ -46,6 +49,15 @@ static struct participant_table table_of(struct channel *ch)
     };
 }
 
+/* In a dropping mode a redelivery takes no place, or it would cost a newer message its own. */
+static const _Atomic uint32_t *placed_count_of(const struct channel *ch)
+{
+    static const _Atomic uint32_t none;
+    if (channel_has(ch, FEATURE_SCHEDULE))
+        return &ch->shared->status.placed;
+    return ch->config.full_mode == SHMQ_FULL_WAIT ? &ch->shared->status.retries : &none;
+}
+
 /* The header may be damaged too, so the format is whichever the checksum of either copy passes in.
  */
 static int salvage_settings(const struct shared *shared, struct settings *settings,
@@ -80,7 +92,10 @@ static int adopt_settings(struct channel *ch, bool salvage)
     ch->config = settings_config(&settings, format);
     ch->config.mode = ch->segment.mode;
     ch->config.group = ch->segment.group;
+    ch->identity = settings.identity;
+    ch->incarnation = settings.incarnation;
     ch->table = table_of(ch);
+    ch->placed = placed_count_of(ch);
     return SHMQ_OK;
 }
 
@@ -102,4 +117,12 @@ int channel_open(const char *name, enum segment_access access, struct channel *c
 void channel_close(struct channel *ch)
 {
     segment_close(&ch->segment);
+}
+
+int channel_require(const struct channel *ch, enum feature feature, const char *what)
+{
+    if (likely(channel_has(ch, feature)))
+        return SHMQ_OK;
+    return error_set(SHMQ_EVERSION, "%s needs format %d, and \"%s\" has format %u: " UPGRADE_HINT,
+                     what, FORMAT_NEWEST, ch->name, (unsigned)ch->config.format);
 }

@@ -20,7 +20,8 @@ static int check_limits(const struct settings *s)
         {"the full mode", s->full_mode, 0, SHMQ_FULL_DROP_OLDEST},
         {"max-deliveries", s->max_deliveries, 0, UINT16_MAX},
         {"spare-slots", s->spare_slots, 1, 1 << 24},
-        {"max-participants", s->max_participants, 1, 4096},
+        {"max-participants", s->max_participants, 1, PARTICIPANTS_MAX},
+        {"max-delayed", s->max_delayed, 0, 1 << 24},
     };
     int rc = object_check_ranges(limits, sizeof limits / sizeof *limits);
     if (rc == SHMQ_OK)
@@ -29,6 +30,11 @@ static int check_limits(const struct settings *s)
         return rc;
     if (s->lease_ns < 0)
         return error_set(SHMQ_EINVAL, "the lease time is negative");
+    if (s->retry_delay_ns < 0 || s->retry_delay_max_ns < s->retry_delay_ns)
+        return error_set(SHMQ_EINVAL, "the retry delay is negative, or more than its most");
+    if (!(s->features & FEATURE_SCHEDULE) && (s->retry_delay_max_ns || s->max_delayed))
+        return error_set(SHMQ_EINVAL, "a retry delay and max-delayed need format %d",
+                         FORMAT_NEWEST);
     if (s->flags & ~(uint32_t)KNOWN_FLAGS)
         return error_set(SHMQ_EINVAL, "flags %#" PRIx32 " are not all known", s->flags);
     if (s->capacity == 0 && s->full_mode != SHMQ_FULL_WAIT)
@@ -55,6 +61,9 @@ static struct settings settings_from(const shmq_config *c)
         .writers = c->writers,
         .spare_slots = c->spare_slots ? c->spare_slots : (uint32_t)MAX(c->capacity / 8, 1024),
         .max_participants = c->max_participants ? c->max_participants : 256,
+        .retry_delay_ns = c->retry_delay_ns,
+        .retry_delay_max_ns = c->retry_delay_max_ns ? c->retry_delay_max_ns : c->retry_delay_ns,
+        .max_delayed = c->max_delayed,
     };
 }
 
@@ -65,6 +74,10 @@ int settings_make(const shmq_config *config, uint32_t format, struct settings *s
                          FORMAT_NEWEST);
     *settings = settings_from(config);
     settings->features = geometry_features(format);
+    if ((settings->features & FEATURE_SCHEDULE) && settings->capacity && !settings->max_delayed)
+        settings->max_delayed = MIN(settings->spare_slots, 1 << 24);
+    if (settings->features & FEATURE_EXACTLY_ONCE)
+        settings->incarnation = arc4random();
     arc4random_buf(&settings->identity, sizeof settings->identity);
     settings->checksum = settings_checksum(settings, format);
     return check_limits(settings);
@@ -95,5 +108,8 @@ shmq_config settings_config(const struct settings *s, uint32_t format)
         .spare_slots = s->spare_slots,
         .max_participants = s->max_participants,
         .format = format,
+        .retry_delay_ns = s->retry_delay_ns,
+        .retry_delay_max_ns = s->retry_delay_max_ns,
+        .max_delayed = s->max_delayed,
     };
 }

@@ -8,8 +8,8 @@ enum slot_state {
     SLOT_FREE,
     SLOT_RESERVED, /* a writer's, to fill */
     SLOT_OFFERED,  /* still the writer's, until a reader takes it; at capacity 0 only */
-    SLOT_QUEUED,   /* in the order ring, never yet delivered */
-    SLOT_RETRY,    /* in the retry heap */
+    SLOT_QUEUED,   /* never yet delivered: in the order ring or, if scheduled, in a heap */
+    SLOT_RETRY,    /* in a heap */
     SLOT_LEASED,
     SLOT_DEAD,
     SLOT_INVALID,
@@ -31,7 +31,9 @@ enum {
     FLAG_REVOKED = 1 << 3,        /* taken from a live reader, which may still be reading it */
     FLAG_SUSPECT = 1 << 4,        /* its latest failure was a crash or a lease running out */
     FLAG_HOLDER_CRASHED = 1 << 5, /* its latest holder crashed */
-    FLAGS_MASK = 0xf8,
+    FLAG_SCHEDULED = 1 << 6,      /* it has a struct schedule */
+    FLAG_RELEASES_ODD = 1 << 7,   /* which of its history's counts is current */
+    FLAGS_OF_MESSAGE = FLAG_SCHEDULED | FLAG_RELEASES_ODD, /* these last from lease to lease */
     OWNER_SHIFT = 8,
     OWNER_MASK = 0xfff,
     DELIVERIES_SHIFT = 20,
@@ -58,10 +60,16 @@ static inline uint32_t word_deliveries(uint64_t word)
     return word >> DELIVERIES_SHIFT & UINT16_MAX;
 }
 
-/* QUEUED, with no flags, no owner and no deliveries: the only way a writer leaves a word. */
+/* QUEUED, with no flags, no owner and no deliveries: how a plain send leaves a word. */
 static inline bool word_is_fresh(uint64_t word)
 {
     return word % ((uint64_t)1 << GENERATION_SHIFT) == SLOT_QUEUED;
+}
+
+/* The same for any send. */
+static inline bool word_is_queued(uint64_t word)
+{
+    return word_is_fresh(word & ~(uint64_t)FLAG_SCHEDULED);
 }
 
 /* FREE, and nobody can still be reading it. */

@@ -17,27 +17,6 @@ enum {
     LARGE_FRACTION = 64,
 };
 
-static uint32_t anchor(const struct channel *ch)
-{
-    return ch->slot_count;
-}
-
-static int map_damaged(void)
-{
-    return channel_damaged("its map of payload memory makes no sense");
-}
-
-static uint64_t end_of(const struct extent *extent)
-{
-    return (uint64_t)extent->start + extent->length;
-}
-
-/* Where the gap before an extent ends. */
-static uint64_t start_of(const struct channel *ch, uint32_t index)
-{
-    return index == anchor(ch) ? ch->granules : ch->extents[index].start;
-}
-
 static void link_after(const struct channel *ch, uint32_t previous, uint32_t next, uint32_t slot,
                        uint32_t start, uint32_t granules)
 {
@@ -61,7 +40,8 @@ int arena_forget(const struct channel *ch, uint32_t slot)
     return SHMQ_OK;
 }
 
-int arena_find(const struct channel *ch, uint32_t granules, struct obstacle *obstacle)
+int arena_find(const struct channel *ch, uint32_t granules, struct region keep_out, uint32_t *floor,
+               struct obstacle *obstacle)
 {
     uint32_t at = ch->shared->writers.rover;
     if (at > anchor(ch))
@@ -72,14 +52,15 @@ int arena_find(const struct channel *ch, uint32_t granules, struct obstacle *obs
         at = anchor(ch);
     uint64_t origin = end_of(&ch->extents[at]);
     bool wrapped = false;
-    obstacle->slot = ch->slot_count;
+    *obstacle = (struct obstacle){.slot = ch->slot_count};
 
     for (uint32_t steps = 0; steps <= 2 * ch->slot_count + 2; steps++) {
         uint32_t next = ch->extents[at].next;
         uint64_t gap_start = end_of(&ch->extents[at]);
         if (next > anchor(ch) || gap_start > start_of(ch, next))
             break;
-        if (start_of(ch, next) - gap_start >= granules) {
+        *floor = gap_start + granules > keep_out.start ? keep_out.end : 0;
+        if (MAX(gap_start, *floor) + granules <= start_of(ch, next)) {
             ch->shared->writers.rover = at;
             __builtin_prefetch(&ch->slots[next]); /* the next search will ask about it */
             return SHMQ_OK;
@@ -95,6 +76,8 @@ int arena_find(const struct channel *ch, uint32_t granules, struct obstacle *obs
         }
         if (obstacle->slot == ch->slot_count)
             obstacle->slot = next;
+        if (next != anchor(ch) && !obstacle->parked)
+            obstacle->parked = slot_is_parked(ch, next, load_relaxed(&ch->slots[next].word));
         wrapped |= next == anchor(ch);
         at = next;
     }
@@ -107,11 +90,12 @@ int arena_take(const struct channel *ch, uint32_t slot, uint32_t granules, uint3
     if (at > anchor(ch))
         return map_damaged();
     struct extent before = ch->extents[at];
-    if (before.next > anchor(ch) || end_of(&before) + granules > ch->granules)
+    uint64_t first = MAX(end_of(&before), *start);
+    if (before.next > anchor(ch) || first + granules > ch->granules)
         return map_damaged();
-    link_after(ch, at, before.next, slot, (uint32_t)end_of(&before), granules);
+    link_after(ch, at, before.next, slot, (uint32_t)first, granules);
     ch->shared->writers.rover = slot;
-    *start = (uint32_t)end_of(&before);
+    *start = (uint32_t)first;
     return SHMQ_OK;
 }
 
@@ -125,22 +109,6 @@ void arena_look_at(const struct channel *ch, uint32_t slot)
 {
     if (ch->extents[slot].length)
         ch->shared->writers.rover = ch->extents[slot].previous;
-}
-
-bool arena_would_fit(const struct channel *ch, uint32_t granules, unsigned states)
-{
-    uint64_t gap_start = 0;
-    uint32_t at = ch->extents[anchor(ch)].next;
-    for (uint32_t steps = 0; steps <= ch->slot_count && at <= anchor(ch); steps++) {
-        if (start_of(ch, at) >= gap_start + granules)
-            return true;
-        if (at == anchor(ch))
-            break;
-        if (!word_in(load_relaxed(&ch->slots[at].word), states) && !slot_reusable(ch, at))
-            gap_start = end_of(&ch->extents[at]);
-        at = ch->extents[at].next;
-    }
-    return false;
 }
 
 void arena_init(const struct channel *ch)

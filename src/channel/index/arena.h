@@ -4,16 +4,48 @@
 
 #include "channel/index/slot_list.h"
 
+/* The map is a ring of extents in address order. This one is empty, and starts and ends it. */
+static inline uint32_t anchor(const struct channel *ch)
+{
+    return ch->slot_count;
+}
+
+static inline int map_damaged(void)
+{
+    return channel_damaged("its map of payload memory makes no sense");
+}
+
+static inline uint64_t end_of(const struct extent *extent)
+{
+    return (uint64_t)extent->start + extent->length;
+}
+
+/* Where the gap before an extent ends. */
+static inline uint64_t start_of(const struct channel *ch, uint32_t index)
+{
+    return index == anchor(ch) ? ch->granules : ch->extents[index].start;
+}
+
 /* What a search that found nothing ran into. */
 struct obstacle {
     uint32_t slot;  /* the first in the way, or slot_count */
     uint32_t steps; /* how many it looked at */
+    bool parked;    /* some of them wait in a heap or are dead letters, and so might be moved */
 };
 
-/* Move the rover to a gap of `granules`. Returns SHMQ_OK, or BLOCKED and the obstacle. */
-int arena_find(const struct channel *ch, uint32_t granules, struct obstacle *obstacle);
+/* Granules, from start to before end. */
+struct region {
+    uint32_t start, end;
+};
 
-/* Give a slot that has no extent the start of the gap just found. */
+/*
+ * Move the rover to a gap with `granules` outside keep_out, and set *floor to where they may start.
+ * Returns SHMQ_OK, or BLOCKED and the obstacle.
+ */
+int arena_find(const struct channel *ch, uint32_t granules, struct region keep_out, uint32_t *floor,
+               struct obstacle *obstacle);
+
+/* Give a slot that has no extent the gap just found. *start is the floor, and becomes the start. */
 int arena_take(const struct channel *ch, uint32_t slot, uint32_t granules, uint32_t *start);
 
 /* Forget a reusable slot's extent, if it has one. */
@@ -24,9 +56,6 @@ void arena_shrink(const struct channel *ch, uint32_t slot, uint32_t granules);
 
 /* Have the next search start at a slot's extent, if it has one. */
 void arena_look_at(const struct channel *ch, uint32_t slot);
-
-/* Whether there would be a gap of `granules` if the slots in `states` were free too. */
-bool arena_would_fit(const struct channel *ch, uint32_t granules, unsigned states);
 
 /* Start the map of a new channel. */
 void arena_init(const struct channel *ch);

@@ -124,9 +124,11 @@ static int show(struct drain *d, uint32_t index, unsigned char *copy)
     shmq_msg msg;
     if (!worth_showing(d, index, word) || !slot_message(&d->ch, index, word, &msg))
         return SHMQ_OK;
-    msg.data = memcpy(copy, msg.data, msg.size);
+    const void *original = msg.data;
+    msg.data = memcpy(copy, original, msg.size);
+    msg.deliveries = slot_deliveries(&d->ch, index, word);
     note_read(&d->ch, index, note);
-    if (!slot_unchanged(&d->ch.slots[index], word))
+    if (!payload_unchanged(&d->ch, index, word, original))
         return SHMQ_OK;
     d->shown[index] = msg.id;
     d->shown_count++;

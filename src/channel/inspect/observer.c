@@ -64,14 +64,15 @@ unsigned observer_writers_waiting(const struct observer *observer)
     return waits;
 }
 
-static struct observed_message observe(const struct channel *ch, const struct slot *slot,
-                                       uint64_t word, int64_t now_ns)
+static struct observed_message observe(const struct channel *ch, uint32_t index, uint64_t word,
+                                       int64_t now_ns)
 {
+    const struct slot *slot = &ch->slots[index];
     struct observed_message message = {
         .id = load_relaxed(&slot->id),
         .state = word_state(word) == SLOT_DEAD ? SHMQ_MESSAGE_DEAD : SHMQ_MESSAGE_QUEUED,
         .deliveries = word_deliveries(word),
-        .is_delayed = word_state(word) == SLOT_RETRY && load_relaxed(&slot->due_ns) > now_ns,
+        .is_delayed = slot_in_heap(ch, index, word) && load_relaxed(&slot->due_ns) > now_ns,
         .holder_crashed = word & FLAG_HOLDER_CRASHED,
         .age_ns = clock_span(load_relaxed(&slot->sent_ns), now_ns),
     };
@@ -97,7 +98,7 @@ struct observed_tally observer_tally(const struct observer *observer,
         tally.reserved += word_in(word, WRITER_OWNED);
         if (!word_in(word, ADMITTED))
             continue;
-        struct observed_message message = observe(ch, &ch->slots[index], word, now_ns);
+        struct observed_message message = observe(ch, index, word, now_ns);
         tally.queued += message.state == SHMQ_MESSAGE_QUEUED;
         tally.leased += message.state == SHMQ_MESSAGE_LEASED;
         tally.dead += message.state == SHMQ_MESSAGE_DEAD;

@@ -1,7 +1,9 @@
 /* shmq_stat(): a description from the slots' words alone, so it is right before any repair. */
 #include "channel/inspect/snapshot.h"
 #include "channel/state/end.h"
+#include "channel/state/marks.h"
 #include "channel/state/note.h"
+#include "channel/state/provenance.h"
 #include "channel/state/slot.h"
 #include "channel/state/totals.h"
 
@@ -21,7 +23,8 @@ struct description {
     shmq_participant crashes[CRASH_RECORDS];
     shmq_message_info *messages;
     size_t message_room;
-    struct liveness_snapshot snapshot;
+    shmq_producer_info *producers;
+    const struct liveness_snapshot *snapshot; /* large, so it is not kept */
     uint64_t last_id;    /* the latest that was counted before the slots were looked at */
     uint64_t unfinished; /* messages up to last_id that are still in a slot */
     int64_t now_ns;
@@ -46,10 +49,12 @@ static void read_message(const struct channel *ch, const struct description *d, 
     *info = (shmq_message_info){
         .size = load_relaxed(&slot->size),
         .state = states[word_state(word)],
-        .deliveries = word_deliveries(word),
+        .deliveries = slot_deliveries(ch, index, word),
+        .attempts = word_deliveries(word),
+        .priority = slot_priority(ch, index, word),
         .sender_pid = sender_pid(sender),
-        .sender_crashed = snapshot_sender_crashed(&d->snapshot, sender),
-        .holder_crashed = (word & FLAG_HOLDER_CRASHED) || snapshot_orphaned(ch, &d->snapshot, word),
+        .sender_crashed = snapshot_sender_crashed(d->snapshot, sender),
+        .holder_crashed = (word & FLAG_HOLDER_CRASHED) || snapshot_orphaned(ch, d->snapshot, word),
         .age_ns = clock_span(load_relaxed(&slot->sent_ns), d->now_ns),
     };
     if (word_in(word, ADMITTED)) {
@@ -62,8 +67,11 @@ static void read_message(const struct channel *ch, const struct description *d, 
         info->held_ns = info->age_ns;
     if (word_state(word) == SLOT_LEASED)
         info->held_ns = clock_span(load_relaxed(&slot->leased_ns), d->now_ns);
-    if (word_state(word) == SLOT_RETRY)
+    if (slot_in_heap(ch, index, word))
         info->delay_ns = clock_span(d->now_ns, load_relaxed(&slot->due_ns));
+    int64_t expires_ns = slot_expires_ns(ch, index, word);
+    if (expires_ns != NEVER)
+        info->ttl_ns = expires_ns > d->now_ns ? clock_span(d->now_ns, expires_ns) : -1;
 }
 
 static void count_message(const struct channel *ch, struct description *d, uint32_t index,
@@ -74,7 +82,8 @@ static void count_message(const struct channel *ch, struct description *d, uint3
                           ? 0
                           : granules_for(info->size) * GRANULE_BYTES;
     s->memory_used += memory;
-    s->orphaned += snapshot_orphaned(ch, &d->snapshot, word);
+    s->delayed_held += index >= ch->ordinary_slots;
+    s->orphaned += snapshot_orphaned(ch, d->snapshot, word);
     switch (info->state) {
     case SHMQ_MESSAGE_RESERVED:
         s->reserved++;
@@ -93,7 +102,7 @@ static void count_message(const struct channel *ch, struct description *d, uint3
         s->memory_dead += memory;
         break;
     }
-    if (word_in(word, OWNED) && word_owner(word) < d->snapshot.count) {
+    if (word_in(word, OWNED) && word_owner(word) < d->snapshot->count) {
         d->participants[word_owner(word)].holding++;
         raise_to(&d->participants[word_owner(word)].oldest_held_ns, info->held_ns);
     }
@@ -111,7 +120,7 @@ static int list_message(const struct channel *ch, struct description *d, uint32_
         memcpy(info->preview, bytes, info->preview_size);
         note_read(ch, index, info->note);
     }
-    if (!slot_unchanged(&ch->slots[index], word))
+    if (!payload_unchanged(ch, index, word, bytes))
         info->preview_size = 0; /* the bytes may be the next message's */
 
     if (d->status.message_count == d->message_room) {
@@ -164,6 +173,7 @@ static void describe_totals(const struct channel *ch, struct description *d)
     uint64_t refused = load_acquire(&ch->shared->writers.refused);
     s->drained = total_read(ch, TOTAL_DRAINED);
     s->acked = totals_acked(ch, d->last_id, d->unfinished);
+    s->outlived = total_read(ch, TOTAL_OUTLIVED);
     s->sent = MAX(s->sent, d->last_id) + refused;
     s->dropped = evicted + refused;
     s->redelivered = total_read(ch, TOTAL_REDELIVERED);
@@ -199,16 +209,16 @@ static void describe_participants(const struct channel *ch, struct description *
     const struct shared *shared = ch->shared;
     uint64_t on_writers = stuck_holder(ch, &shared->writers.lock, &shared->writers.tail);
     uint64_t on_readers = stuck_holder(ch, &shared->readers.lock, &shared->readers.head);
-    for (uint32_t index = 0; index < d->snapshot.count; index++) {
+    for (uint32_t index = 0; index < d->snapshot->count; index++) {
         const struct channel_participant *record = &ch->participants[index];
-        uint64_t word = d->snapshot.words[index];
+        uint64_t word = d->snapshot->words[index];
         if (!word || participant_state(word) != PARTICIPANT_ACTIVE)
             continue;
         shmq_participant p = d->participants[index];
         uint32_t waiting = load_relaxed(&record->waiting);
         p.pid = load_relaxed(&record->pid);
         p.role = participant_role(word) == SHMQ_ROLE_WRITER ? SHMQ_ROLE_WRITER : SHMQ_ROLE_READER;
-        p.alive = !d->snapshot.crashed[index];
+        p.alive = !d->snapshot->crashed[index];
         p.holds_lock = p.alive && (is_holder(ch, on_writers, word, p.pid) ||
                                    is_holder(ch, on_readers, word, p.pid));
         p.waiting = p.alive && waiting <= SHMQ_WAITING_LOCK ? waiting : SHMQ_WAITING_NOT;
@@ -236,30 +246,88 @@ static void describe_crashes(const struct channel *ch, struct description *d, ui
         copy_shared_text(p->command, record->command, sizeof p->command);
     }
     d->status.recent_crashes = d->crashes;
-    d->status.crashes = reaped + d->snapshot.crashed_count;
+    d->status.crashes = reaped + d->snapshot->crashed_count;
 }
 
-static int describe(const struct channel *ch, unsigned flags, struct description *d)
+static void describe_claim(const struct channel *ch, shmq_status *s)
+{
+    const struct writer_side *writers = &ch->shared->writers;
+    if (!channel_has(ch, FEATURE_MOVES) || !load_relaxed(&writers->claimant))
+        return;
+    s->memory_wanted = load_relaxed(&writers->claim_bytes);
+    uint32_t index = load_relaxed(&writers->claim_blocker) - 1;
+    if (index >= ch->slot_count)
+        return;
+    uint64_t word = load_acquire(&ch->slots[index].word);
+    for (uint32_t owner = 0; owner < participants_used(&ch->table); owner++)
+        if (mark_test(marks_of(ch, owner), index)) {
+            s->memory_blocker_pid = load_relaxed(&ch->participants[owner].pid);
+            s->memory_blocker_id =
+                word_in(word, WRITER_OWNED) ? 0 : load_relaxed(&ch->slots[index].id);
+        }
+}
+
+static int32_t live_pid(const struct channel *ch, const struct description *d, uint64_t serial)
+{
+    for (uint32_t index = 0; index < d->snapshot->count; index++) {
+        uint64_t word = d->snapshot->words[index];
+        if (participant_serial(word) == serial && participant_state(word) == PARTICIPANT_ACTIVE &&
+            !d->snapshot->crashed[index])
+            return load_relaxed(&ch->participants[index].pid);
+    }
+    return 0;
+}
+
+static int describe_provenance(const struct channel *ch, struct description *d)
+{
+    shmq_status *s = &d->status;
+    if (!channel_has(ch, FEATURE_EXACTLY_ONCE))
+        return SHMQ_OK;
+    s->forwards_most = forwards_most(ch->config.max_participants);
+    for (uint32_t i = 0, used = forwards_used(ch); i < used; i++)
+        s->forwards_remembered += load_relaxed(&ch->forwards[i].result_id) != 0;
+    for (uint32_t i = 0; i < ch->config.max_participants; i++) {
+        const struct producer_record *producer = &ch->producers[i];
+        uint64_t serial = load_acquire(&producer->serial);
+        if (!serial)
+            continue;
+        shmq_producer_info *grown =
+            reallocarray(d->producers, s->producer_count + 1, sizeof *grown);
+        if (!grown)
+            return error_from_errno("listing its producers");
+        s->producers = d->producers = grown;
+        shmq_producer_info *info = &grown[s->producer_count++];
+        *info = (shmq_producer_info){
+            .sequence = producer_count(producer, load_acquire(&ch->shared->writers.admitted)),
+            .pid = live_pid(ch, d, serial)};
+        copy_shared_text(info->name, producer->name, sizeof info->name);
+    }
+    return SHMQ_OK;
+}
+
+static int describe(const struct channel *ch, unsigned flags, uint64_t reaped,
+                    struct description *d)
 {
     shmq_status *s = &d->status;
     d->config = ch->config;
     s->config = &d->config;
     s->format_version = ch->shared->header.version;
-    s->identity = ch->shared->settings.identity;
+    s->identity = ch->identity;
     s->owner_uid = ch->segment.owner;
     s->segment_bytes = ch->segment.bytes;
-    s->slots = ch->slot_count;
+    s->slots = ch->ordinary_slots;
     s->temporary = ch->shared->header.lifetime == SEGMENT_TEMPORARY;
     s->is_orphan = s->temporary && segment_is_unused(&ch->segment);
 
     bool completed = channel_completed(ch); /* before the slots, or it might seem done too soon */
-    uint64_t reaped = total_read(ch, TOTAL_CRASHES);
-    snapshot_take(ch, &d->snapshot);
     d->now_ns = segment_now_ns(&ch->segment);
     d->last_id = totals_last_id(ch);
     int rc = describe_slots(ch, d, flags & SHMQ_STAT_MESSAGES);
+    if (rc == SHMQ_OK)
+        rc = describe_provenance(ch, d);
     if (rc != SHMQ_OK)
         return rc;
+    describe_claim(ch, s);
     describe_totals(ch, d);
     describe_participants(ch, d);
     describe_crashes(ch, d, reaped);
@@ -281,9 +349,18 @@ static int stat_channel(const char *name, unsigned flags, shmq_status **out)
     int rc = channel_open(name, SEGMENT_READ, &ch);
     if (rc != SHMQ_OK)
         return rc;
-    struct description *d =
-        calloc(1, sizeof *d + ch.config.max_participants * sizeof *d->participants);
-    rc = d ? describe(&ch, flags, d) : error_from_errno("describing it");
+    uint64_t reaped =
+        total_read(&ch, TOTAL_CRASHES); /* before the snapshot, or one might count twice */
+    struct liveness_snapshot *snapshot = malloc(sizeof *snapshot);
+    struct description *d = NULL;
+    if (snapshot) {
+        snapshot_take(&ch, snapshot);
+        d = calloc(1, sizeof *d + snapshot->count * sizeof *d->participants);
+    }
+    if (d)
+        d->snapshot = snapshot;
+    rc = d ? describe(&ch, flags, reaped, d) : error_from_errno("describing it");
+    free(snapshot);
     channel_close(&ch);
     if (rc == SHMQ_OK)
         *out = (shmq_status *)d;
@@ -300,7 +377,9 @@ int shmq_stat(const char *name, unsigned flags, shmq_status **out)
 void shmq_status_free(shmq_status *status)
 {
     struct description *d = (struct description *)status;
-    if (d)
+    if (d) {
         free(d->messages);
+        free(d->producers);
+    }
     free(d);
 }

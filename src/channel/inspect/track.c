@@ -16,12 +16,12 @@
 
 uint64_t shmq_writer_identity(const shmq_writer *w)
 {
-    return w ? w->handle.ch.shared->settings.identity : 0;
+    return w ? w->handle.ch.identity : 0;
 }
 
 uint64_t shmq_reader_identity(const shmq_reader *r)
 {
-    return r ? r->handle.ch.shared->settings.identity : 0;
+    return r ? r->handle.ch.identity : 0;
 }
 
 static const struct handle *handle_of(const shmq_writer *w)
@@ -110,7 +110,7 @@ static int track(const struct channel *ch, shmq_ticket *ticket, shmq_outcome *ou
         return channel_damaged("a slot makes no sense");
 
     ticket->drained_ = drained;
-    *outcome = (shmq_outcome){.deliveries = word_deliveries(word)};
+    *outcome = (shmq_outcome){.deliveries = slot_deliveries(ch, ticket->slot_, word)};
     outcome->fate = word_state(word) == SLOT_LEASED ? SHMQ_FATE_LEASED : SHMQ_FATE_QUEUED;
     if (word_state(word) == SLOT_DEAD) {
         note_read(ch, ticket->slot_, outcome->reason);

@@ -8,12 +8,11 @@
  */
 #include "channel/recovery/audit.h"
 
+#include "channel/index/heaps.h"
 #include "channel/index/order.h"
-#include "channel/index/retry.h"
 #include "channel/recovery/check.h"
 #include "channel/recovery/locks.h"
 #include "channel/recovery/repair.h"
-#include "channel/state/slot.h"
 
 enum {
     LATEST_SLOTS = 1 << 16, /* under a millisecond's work */
@@ -31,10 +30,10 @@ static bool finds_fault(const struct channel *ch, uint32_t first, uint32_t count
 {
     uint64_t head = load_acquire(&ch->shared->readers.head);
     uint64_t entry = load_acquire(order_entry(ch, head));
-    uint32_t retries = load_acquire(&ch->shared->status.retries);
+    bool has_heap = heaps_hold_any(ch);
     bool filled = entry_is_for(entry, head) && entry_slot(entry) < ch->slot_count;
     if (order_length_is_wrong(ch, head) ||
-        (filled && !word_is_fresh(load_acquire(&ch->slots[entry_slot(entry)].word))))
+        (filled && !word_is_queued(load_acquire(&ch->slots[entry_slot(entry)].word))))
         return true;
 
     /* The ring is in the order of ids, so a queued message before its first is not in it. */
@@ -46,8 +45,10 @@ static bool finds_fault(const struct channel *ch, uint32_t first, uint32_t count
         enum slot_state state = word_state(word);
         if (state == SLOT_FREE)
             continue;
-        if ((state == SLOT_QUEUED && (!filled || load_relaxed(&ch->slots[index].id) < first_id)) ||
-            (state == SLOT_RETRY && !retries) ||
+        bool in_heap = slot_in_heap(ch, index, word);
+        if ((state == SLOT_QUEUED && !in_heap &&
+             (!filled || load_relaxed(&ch->slots[index].id) < first_id)) ||
+            (in_heap && !has_heap) ||
             (state == SLOT_LEASED && lease_is_uncounted(ch, index, word)) ||
             slot_damaged(ch, index, word))
             return true;
@@ -60,10 +61,10 @@ bool audit(const struct channel *ch, uint32_t first, uint32_t count)
     count = MIN(count, ch->slot_count);
     first %= ch->slot_count;
     struct deadline briefly = {.timeout_ns = SHMQ_NOWAIT};
-    bool has_heap = load_relaxed(&ch->shared->status.retries);
+    bool has_heap = heaps_hold_any(ch) || load_relaxed(ch->placed);
     if (!(has_heap || finds_fault(ch, first, count)) || lock_both(ch, &briefly) != SHMQ_OK)
         return false;
-    bool faulty = retry_heap_is_too_long(ch) || finds_fault(ch, first, count);
+    bool faulty = heaps_are_too_long(ch) || finds_fault(ch, first, count);
     if (faulty && repair(ch) == SHMQ_OK)
         recovery_check_locked(ch);
     unlock_both(ch);

@@ -1,7 +1,9 @@
 /* The periodic check. It looks with no lock, and takes one only if it has found work to do. */
 #include "channel/recovery/check.h"
 
+#include "channel/index/queue.h"
 #include "channel/recovery/locks.h"
+#include "channel/recovery/outlive.h"
 
 struct findings {
     const struct channel *ch;
@@ -41,8 +43,11 @@ static void act_on(struct findings *found)
 {
     const struct channel *ch = found->ch;
     struct deadline briefly = {.timeout_ns = SHMQ_NOWAIT};
-    if ((found->gone.count || locks_needing_repair(ch)) && lock_both(ch, &briefly) == SHMQ_OK) {
-        reap_if_gone(ch, &found->gone);
+    bool may_outlive = load_relaxed(&ch->shared->status.has_ttl) && anything_queued(ch);
+    if ((found->gone.count || may_outlive || locks_needing_repair(ch)) &&
+        lock_both(ch, &briefly) == SHMQ_OK) {
+        if (reap_if_gone(ch, &found->gone) == SHMQ_OK && may_outlive)
+            free_outlived(ch, false);
         unlock_both(ch);
     }
     if (!found->overdue.count || lock_side(ch, READERS, &briefly) != SHMQ_OK)

@@ -6,6 +6,7 @@
  */
 #include "channel/recovery/reap.h"
 
+#include "channel/index/messages.h"
 #include "channel/index/queue.h"
 #include "channel/recovery/requeue.h"
 #include "channel/state/end.h"
@@ -55,24 +56,44 @@ static int by_serial(const void *a, const void *b)
            (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
+struct crashed_writers {
+    const struct channel *ch;
+    size_t count;
+    uint64_t serials[REAP_BATCH]; /* in order */
+};
+
+static bool mark_if_theirs(void *context, uint32_t index)
+{
+    const struct crashed_writers *crashed = context;
+    _Atomic uint64_t *at = &crashed->ch->slots[index].sender;
+    uint64_t sender = load_relaxed(at);
+    uint64_t serial = sender_serial(sender);
+    if (bsearch(&serial, crashed->serials, crashed->count, sizeof serial, by_serial))
+        store_relaxed(at, sender | SENDER_CRASHED);
+    return false;
+}
+
 /* Once its record is free nothing else will say that a writer crashed, so its messages must. */
 static void mark_senders_crashed(const struct channel *ch, const uint16_t *indexes, uint32_t count)
 {
-    uint64_t serials[REAP_BATCH];
-    size_t writers = 0;
+    struct crashed_writers crashed; /* large, so only what is used is set */
+    crashed.ch = ch;
+    crashed.count = 0;
+    uint64_t last_id = channel_has(ch, FEATURE_HINTS) ? 0 : UINT64_MAX;
     for (uint32_t i = 0; i < count; i++) {
-        uint64_t word = load_acquire(&ch->participants[indexes[i]].word);
+        const struct channel_participant *record = &ch->participants[indexes[i]];
+        uint64_t word = load_acquire(&record->word);
         if (participant_state(word) == PARTICIPANT_ACTIVE &&
-            participant_role(word) == SHMQ_ROLE_WRITER)
-            serials[writers++] = participant_serial(word);
+            participant_role(word) == SHMQ_ROLE_WRITER) {
+            crashed.serials[crashed.count++] = participant_serial(word);
+            last_id = MAX(last_id, load_relaxed(&record->last_id));
+        }
     }
-    qsort(serials, writers, sizeof *serials, by_serial);
-    for (uint32_t index = 0; writers && index < ch->slot_count; index++) {
-        uint64_t sender = load_relaxed(&ch->slots[index].sender);
-        uint64_t serial = sender_serial(sender);
-        if (serial && bsearch(&serial, serials, writers, sizeof *serials, by_serial))
-            store_relaxed(&ch->slots[index].sender, sender | SENDER_CRASHED);
-    }
+    if (!crashed.count)
+        return;
+    qsort(crashed.serials, crashed.count, sizeof *crashed.serials, by_serial);
+    visit_unfinished(ch, last_id, mark_if_theirs, &crashed);
+    visit_dead_letters(ch, mark_if_theirs, &crashed);
 }
 
 static void record_crash(const struct channel *ch, const struct channel_participant *participant,
@@ -95,6 +116,7 @@ static int reap_one(const struct channel *ch, uint32_t owner)
     uint64_t word = load_acquire(&record->word);
     bool crashed = participant_state(word) == PARTICIPANT_ACTIVE;
     uint64_t held = 0;
+    marks_check_hint(ch, owner);
     int rc = release_holdings(ch, owner, crashed, &held);
     if (rc != SHMQ_OK)
         return rc;

@@ -8,18 +8,20 @@
 #include "channel/recovery/repair.h"
 
 #include "channel/index/arena.h"
+#include "channel/index/heaps.h"
 #include "channel/index/order.h"
-#include "channel/index/retry.h"
 #include "channel/state/end.h"
+#include "channel/state/provenance.h"
 #include "channel/state/transitions.h"
 
 #include <stdlib.h>
 
-/* One pass over the slots: list the queued ones and the extents, and refill the retry heap. */
+/* One pass over the slots: list the queued ones and the extents, and refill the heaps. */
 static int survey(const struct channel *ch, struct slot_list *queued, struct slot_list *extents)
 {
-    store_release(&ch->shared->status.retries, 0);
-    uint32_t oldest = ch->shared->writers.slot_cursor %= ch->slot_count;
+    heaps_clear(ch);
+    int64_t now_ns = clock_now_ns();
+    uint32_t oldest = ch->shared->writers.slot_cursor %= ch->ordinary_slots;
     for (uint32_t step = 0; step < ch->slot_count; step++) {
         uint32_t index = (oldest + step) % ch->slot_count;
         struct slot *slot = &ch->slots[index];
@@ -32,9 +34,10 @@ static int survey(const struct channel *ch, struct slot_list *queued, struct slo
         uint32_t extent = load_relaxed(&slot->extent);
         if (extent != NO_EXTENT)
             slot_list_add(extents, extent, index);
-        if (word_state(word) == SLOT_QUEUED)
+        bool in_heap = slot_in_heap(ch, index, word);
+        if (word_state(word) == SLOT_QUEUED && !in_heap)
             slot_list_add(queued, load_relaxed(&slot->id), index);
-        if (word_state(word) == SLOT_RETRY && retry_push(ch, index) != SHMQ_OK)
+        if (in_heap && heaps_push(ch, index, word, now_ns) != SHMQ_OK)
             return SHMQ_ECORRUPT;
     }
     return SHMQ_OK;
@@ -57,6 +60,7 @@ void repair_begin(const struct channel *ch)
     store_release(&ch->shared->readers.lock.dirty, 1);
     totals_settle(ch);
     count_last_commit(ch);
+    provenance_settle(ch);
 }
 
 int repair(const struct channel *ch)

@@ -1,7 +1,8 @@
 /* What becomes of a message whose lease ends badly. */
 #include "channel/recovery/requeue.h"
 
-#include "channel/index/retry.h"
+#include "channel/index/heaps.h"
+#include "channel/index/messages.h"
 #include "channel/state/note.h"
 #include "channel/state/transitions.h"
 
@@ -38,22 +39,61 @@ static unsigned flags_after(uint64_t word, enum verdict verdict)
     }
 }
 
+/* The channel's retry delay doubles with each attempt. Nobody is blamed for the other verdicts. */
+static int64_t due_after(const struct channel *ch, uint64_t word,
+                         const struct requeue_request *request)
+{
+    int64_t delay_ns = ch->config.retry_delay_ns;
+    if (request->due_ns || !delay_ns || request->verdict == VERDICT_RELEASED ||
+        request->verdict == VERDICT_REVOKED)
+        return request->due_ns;
+    int64_t most_ns = ch->config.retry_delay_max_ns;
+    for (uint32_t attempt = 1; attempt < word_deliveries(word) && delay_ns < most_ns; attempt++)
+        delay_ns = clock_after(delay_ns, delay_ns);
+    return clock_after(clock_now_ns(), MIN(delay_ns, most_ns));
+}
+
+/* Note that the message has come back, and give a release its attempt back. Returns the word for
+ * the new one to follow from. Only the count that the present word does not name is changed. */
+static uint64_t add_to_history(const struct channel *ch, uint32_t index, uint64_t word,
+                               enum verdict verdict)
+{
+    if (!ch->histories)
+        return word;
+    struct history *history = &ch->histories[index];
+    uint64_t id = load_relaxed(&ch->slots[index].id);
+    if (load_relaxed(&history->id) != id) {
+        store_relaxed(&history->releases[0], 0);
+        store_release(&history->id, id);
+    }
+    if (verdict != VERDICT_RELEASED || !word_deliveries(word))
+        return word;
+    bool odd = word & FLAG_RELEASES_ODD;
+    store_relaxed(&history->releases[!odd],
+                  MIN(load_relaxed(&history->releases[odd]) + 1, UINT16_MAX));
+    return (word ^ FLAG_RELEASES_ODD) - ((uint64_t)1 << DELIVERIES_SHIFT);
+}
+
 int requeue(const struct channel *ch, uint32_t index, uint64_t word,
             const struct requeue_request *request)
 {
-    struct slot *slot = &ch->slots[index];
     bool fatal = requeue_is_fatal(ch, word, request);
-    uint64_t after = word_next(word, fatal ? SLOT_DEAD : SLOT_RETRY,
-                               flags_after(word, request->verdict), 0, word_deliveries(word));
 
-    /* A live holder may ack at any moment. These two then land on a slot that has no use for them,
-     * since it cannot be leased again while we have the lock. */
+    /* A live holder may ack at any moment. All these then land on a slot that has no use for them,
+     * since it can neither be leased nor scheduled while we have the lock. */
     if (request->note)
         note_write(ch, index, word, request->note);
-    store_relaxed(&slot->due_ns, request->due_ns);
+    int64_t due_ns = due_after(ch, word, request);
+    store_relaxed(&ch->slots[index].due_ns, due_ns);
+    uint64_t counted = add_to_history(ch, index, word, request->verdict);
+    if (fatal)
+        dead_index_add(ch, index);
 
+    uint64_t after = word_next(counted, fatal ? SLOT_DEAD : SLOT_RETRY,
+                               flags_after(word, request->verdict) | (counted & FLAGS_OF_MESSAGE),
+                               0, word_deliveries(counted));
     if (!slot_requeue(ch, index, word, after,
                       request->verdict == VERDICT_EXPIRED ? TOTAL_EXPIRED : TOTAL_NONE))
         return SHMQ_ESTALE;
-    return fatal ? SHMQ_OK : retry_push(ch, index);
+    return fatal ? SHMQ_OK : heaps_push(ch, index, after, 0);
 }

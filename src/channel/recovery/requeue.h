@@ -17,7 +17,7 @@ enum verdict {
 struct requeue_request {
     enum verdict verdict;
     bool alone;       /* its holder had nothing else; for CRASHED and EXPIRED */
-    int64_t due_ns;   /* 0: at once */
+    int64_t due_ns;   /* 0: after the channel's retry delay, if the verdict calls for it */
     const char *note; /* or NULL to leave the note as it is */
 };
 
@@ -26,7 +26,7 @@ bool requeue_is_fatal(const struct channel *ch, uint64_t word,
                       const struct requeue_request *request);
 
 /*
- * End the lease whose word is `word`: the message goes to the retry heap or the dead letters.
+ * End the lease whose word is `word`: the message goes to a heap or the dead letters.
  * Returns SHMQ_ESTALE, with no sentence, if it was acked first. The caller wakes the waiters.
  */
 int requeue(const struct channel *ch, uint32_t index, uint64_t word,

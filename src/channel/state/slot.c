@@ -9,6 +9,22 @@ bool slot_unchanged(const struct slot *slot, uint64_t word)
     return load_relaxed(&slot->word) == word;
 }
 
+bool payload_unchanged(const struct channel *ch, uint32_t index, uint64_t word, const void *bytes)
+{
+    size_t size;
+    return slot_unchanged(&ch->slots[index], word) &&
+           slot_payload(ch, &ch->slots[index], &size) == bytes;
+}
+
+uint32_t slot_deliveries(const struct channel *ch, uint32_t index, uint64_t word)
+{
+    uint32_t deliveries = word_deliveries(word);
+    const struct history *history = ch->histories ? &ch->histories[index] : NULL;
+    if (history && load_acquire(&history->id) == load_relaxed(&ch->slots[index].id))
+        deliveries += load_relaxed(&history->releases[!!(word & FLAG_RELEASES_ODD)]);
+    return MIN(deliveries, UINT16_MAX);
+}
+
 static bool owner_is_wrong(const struct channel *ch, uint32_t index, uint64_t word)
 {
     uint32_t owner = word_owner(word);
@@ -21,7 +37,7 @@ static bool owner_is_wrong(const struct channel *ch, uint32_t index, uint64_t wo
 static bool state_is_wrong(const struct channel *ch, uint64_t word)
 {
     if (word_state(word) == SLOT_QUEUED)
-        return !word_is_fresh(word) || !ch->config.capacity;
+        return !word_is_queued(word) || !ch->config.capacity;
     return word_state(word) == SLOT_INVALID ||
            (word_state(word) == SLOT_OFFERED && ch->config.capacity);
 }

@@ -26,7 +26,8 @@ static inline uint64_t totals_last_id(const struct channel *ch)
  */
 static inline uint64_t totals_acked(const struct channel *ch, uint64_t last_id, uint64_t unfinished)
 {
-    uint64_t unacked = unfinished + total_read(ch, TOTAL_EVICTED) + total_read(ch, TOTAL_DRAINED);
+    uint64_t unacked = unfinished + total_read(ch, TOTAL_EVICTED) + total_read(ch, TOTAL_DRAINED) +
+                       total_read(ch, TOTAL_OUTLIVED);
     return last_id > unacked ? last_id - unacked : 0;
 }
 

@@ -3,7 +3,7 @@
  *
  * Each transition commits by one store or compare-and-swap (CAS) of the word. What a message needs
  * (its payload, its id, its owner's mark) is written before that, into a slot that nobody else can
- * use meanwhile. What is derived from the words (the order ring, the retry heap, the arena's map,
+ * use meanwhile. What is derived from the words (the order ring, the heaps, the arena's map,
  * the totals) is written after it, under a lock. So a death before a commit leaves the slot as it
  * was, and a death after it leaves at most these two things to mend:
  *
@@ -15,13 +15,14 @@
  * transition  from            to        lock     a death just after the commit leaves    mended by
  * ----------  --------------  --------  -------  --------------------------------------  ---------
  * admit       FREE, RESERVED  QUEUED    writers  a whole message, in no ring, uncounted  repair
+ * keep        RESERVED        QUEUED    writers  the rest of a group that was promised   repair
  * reserve     FREE            RESERVED  writers  a reservation that nobody will fill     reap
  * unreserve   RESERVED        FREE      none     a needless mark, and a wake-up owed     reap
  * offer       RESERVED        OFFERED   writers  a whole message, which a reader may     reap
  *                                                still take until its writer is reaped
  * withdraw    OFFERED         RESERVED  none     a reservation (CAS, against take)       reap
  * take        OFFERED         LEASED    readers  a lease, uncounted (CAS)                both
- * lease       QUEUED          LEASED    readers  a lease that the ring still lists       both
+ * lease       QUEUED          LEASED    readers  a lease that the ring or a heap lists   both
  * redeliver   RETRY           LEASED    readers  a lease that the heap still lists       both
  * ack         LEASED          FREE      none     a needless mark, and a wake-up owed     reap
  *                                                (CAS, against requeue)
@@ -35,6 +36,9 @@
  * revive      DEAD            RETRY     both     a message that the heap lacks           repair
  * drain       any but FREE    FREE      both     a free slot that is still listed, and   repair
  *                                                is uncounted
+ * outlive     QUEUED, RETRY   FREE      both     the same                                repair
+ * move        QUEUED, RETRY,  the same  both     a whole payload, at its old place or    repair
+ *             DEAD                               its new one, and a map that is wrong
  * reclaim     FREE, revoked   FREE      writers  nothing: its last reader has let go     -
  *
  * A lease that is taken from a live reader sets FLAG_REVOKED, which every transition but reclaim
@@ -91,7 +95,8 @@ static inline bool commit_counted(const struct channel *ch, struct slot *slot,
 /* ---- Writers -------------------------------------------------------------------------------- */
 
 /* The payload is whole. Returns the message's id, which repair counts if the caller does not. */
-HOT_INLINE uint64_t slot_admit(const struct channel *ch, uint32_t index, uint64_t word)
+HOT_INLINE uint64_t slot_admit(const struct channel *ch, uint32_t index, uint64_t word,
+                               unsigned flags)
 {
     struct writer_side *writers = &ch->shared->writers;
     uint64_t id = load_relaxed(&writers->admitted) + 1;
@@ -99,9 +104,16 @@ HOT_INLINE uint64_t slot_admit(const struct channel *ch, uint32_t index, uint64_
     store_relaxed(&writers->committing, index);
     commit_store(&ch->slots[index],
                  RULE(IN(SLOT_FREE) | IN(SLOT_RESERVED), IN(SLOT_QUEUED), WRITERS), word,
-                 word_next(word, SLOT_QUEUED, 0, 0, 0));
+                 word_next(word, SLOT_QUEUED, flags, 0, 0));
     store_release(&writers->admitted, id);
     return id;
+}
+
+/* Admit a reservation that has its id, as one of a group that was promised: see provenance.h. */
+static inline void slot_keep(const struct channel *ch, uint32_t index, uint64_t word)
+{
+    commit_store(&ch->slots[index], RULE(IN(SLOT_RESERVED), IN(SLOT_QUEUED), WRITERS), word,
+                 word_next(word, SLOT_QUEUED, 0, 0, 0));
 }
 
 /* This and the like return the new word. */
@@ -109,6 +121,7 @@ static inline uint64_t slot_reserve(const struct channel *ch, struct owner *owne
                                     uint64_t word)
 {
     uint64_t reserved = word_next(word, SLOT_RESERVED, 0, owner->index, 0);
+    store_relaxed(&ch->slots[index].id, 0); /* so that it is in no promised group */
     owner_hold(owner, index);
     commit_store(&ch->slots[index], RULE(IN(SLOT_FREE), IN(SLOT_RESERVED), WRITERS), word,
                  reserved);
@@ -176,7 +189,7 @@ HOT_INLINE bool slot_reusable(const struct channel *ch, uint32_t index)
 HOT_INLINE uint64_t word_leased(uint64_t word, uint32_t owner)
 {
     uint32_t deliveries = word_deliveries(word);
-    return word_next(word, SLOT_LEASED, word & FLAG_SUSPECT, owner,
+    return word_next(word, SLOT_LEASED, word & (FLAG_SUSPECT | FLAGS_OF_MESSAGE), owner,
                      deliveries + (deliveries < UINT16_MAX));
 }
 
@@ -234,8 +247,10 @@ static inline void slot_abandon(const struct channel *ch, uint32_t index, uint64
 static inline void slot_revive(const struct channel *ch, uint32_t index, uint64_t word)
 {
     store_relaxed(&ch->slots[index].due_ns, 0);
+    if (ch->histories)
+        store_relaxed(&ch->histories[index].releases[0], 0);
     commit_store(&ch->slots[index], RULE(IN(SLOT_DEAD), IN(SLOT_RETRY), BOTH), word,
-                 word_next(word, SLOT_RETRY, 0, 0, 0));
+                 word_next(word, SLOT_RETRY, word & FLAG_SCHEDULED, 0, 0));
 }
 
 /*
@@ -248,6 +263,28 @@ static inline bool slot_drain(const struct channel *ch, uint32_t index, uint64_t
     store_release(&ch->notes[index].id, load_relaxed(&slot->id) | NOTE_DRAINED);
     return commit_counted(ch, slot, RULE(~IN(SLOT_FREE), IN(SLOT_FREE), BOTH), word,
                           word_freed(word), TOTAL_DRAINED);
+}
+
+/* Both locks, for the same reason as a drain. */
+static inline void slot_outlive(const struct channel *ch, uint32_t index, uint64_t word)
+{
+    commit_counted(ch, &ch->slots[index], RULE(WAITING, IN(SLOT_FREE), BOTH), word,
+                   word_freed(word), TOTAL_OUTLIVED);
+}
+
+/*
+ * Give a payload that nobody holds its new place, where a whole copy already is. The store of the
+ * extent is the COMMIT. The word changes first, so that whoever copies the payload with no lock and
+ * then finds both as they were knows that it has not gone away and come back.
+ */
+static inline void slot_move(const struct channel *ch, uint32_t index, uint64_t word,
+                             uint32_t extent)
+{
+    unsigned unheld = WAITING | IN(SLOT_DEAD);
+    commit_store(&ch->slots[index], RULE(unheld, unheld, BOTH), word,
+                 word + ((uint64_t)1 << GENERATION_SHIFT));
+    store_release(&ch->slots[index].extent, extent);
+    cpu_fence(); /* before the old place is written over; pairs with slot_unchanged() */
 }
 
 #endif

@@ -78,7 +78,7 @@ static bool plainly_blocked(const struct waiter *waiter, const struct blocker *b
     if (blocker->why == SHMQ_WAITING_CAPACITY)
         return queue_length(ch) >= ch->config.capacity;
     /* The blocker's word tells of a new message in the ring. */
-    return blocker->why == SHMQ_WAITING_MESSAGE && !load_relaxed(&ch->shared->status.retries) &&
+    return blocker->why == SHMQ_WAITING_MESSAGE && !heaps_hold_any(ch) &&
            (ch->config.capacity || !offer_find(ch, &(struct pick){0}));
 }
 
