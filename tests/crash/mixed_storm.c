@@ -222,6 +222,7 @@ static void assert_totals_add_up(uint64_t stops)
                   storm->kills, stops, totals.messages, totals.deliveries, status->expired,
                   totals.lost_leases, status->drained,
                   totals.messages - totals.surely_acked - totals.surely_drained);
+    assert_int_equal(totals.free_releases > 0, status->format_version > 1);
     assert_int_equal(status->sent, totals.messages);
     assert_int_equal(status->acked + status->drained, totals.messages);
     assert_in_range(status->acked, totals.surely_acked, totals.perhaps_acked);

@@ -15,7 +15,7 @@ struct delivery {
     uint32_t previous; /* of the same ticket, or 0 */
     uint32_t ticket, id;
     life_id reader;
-    uint32_t count;
+    uint32_t count, attempt;
     int64_t asked_ns, got_ns;      /* the lease began between these */
     _Atomic int64_t lease_ends_ns; /* not before this */
     int64_t settling_ns, delay_ns;
@@ -57,6 +57,7 @@ struct delivery *history_received(life_id reader, const shmq_msg *msg, int64_t a
         .id = msg->id,
         .reader = reader,
         .count = msg->deliveries,
+        .attempt = shmq_attempt(msg),
         .asked_ns = asked_ns,
         .got_ns = now_ns(),
         .lease_ends_ns = asked_ns + settings.lease_ns,
@@ -118,7 +119,7 @@ static int64_t exclusive_until_ns(const struct delivery *d)
         return NEVER;
     /* A nack that makes a dead letter has no delay: an operator may requeue that at once. */
     if (d->settled)
-        return d->settling_ns + (d->count < settings.max_deliveries ? d->delay_ns : 0);
+        return d->settling_ns + (d->attempt < settings.max_deliveries ? d->delay_ns : 0);
     if (stories[d->ticket].revoked)
         return 0;
     int64_t until_ns = MIN(d->lease_ends_ns, ledger_doomed_ns(d->reader));
@@ -129,20 +130,40 @@ static int64_t exclusive_until_ns(const struct delivery *d)
     for (const struct delivery *d = &deliveries[(story)->latest]; (d) != deliveries;               \
          (d) = &deliveries[(d)->previous])
 
+/* One that succeeded in settling had its lease to the last, so it cannot have come before. */
+static bool is_surely_later(const struct delivery *one, const struct delivery *than)
+{
+    return one->asked_ns > than->got_ns ||
+           (one != than && one->settled && one->settling_ns > than->got_ns);
+}
+
 static void audit_delivery(const struct story *story, const struct delivery *d)
 {
     ledger_require(!story->drained_ns || d->asked_ns < story->drained_ns, d->ticket,
                    "came after it was drained");
     int64_t until_ns = exclusive_until_ns(d);
     FOR_EACH_DELIVERY (other, story) {
-        /* One that succeeded in settling had its lease to the last, so it began no earlier. */
-        bool is_later = other->asked_ns > d->got_ns ||
-                        (other != d && other->settled && other->settling_ns > d->got_ns);
-        ledger_require(!is_later || other->got_ns >= until_ns, d->ticket,
+        ledger_require(!is_surely_later(other, d) || other->got_ns >= until_ns, d->ticket,
                        until_ns == NEVER ? "came again after its ack"
                        : d->settled      ? "came again before it was due"
                                          : "came again while a live reader had its lease");
     }
+}
+
+/* A nack uses up an attempt, and a release does so only on format 1. */
+static void audit_attempts(const struct story *story, const struct delivery *d,
+                           struct history_totals *totals)
+{
+    const struct delivery *next = NULL;
+    FOR_EACH_DELIVERY (other, story)
+        if (other->got_ns > d->got_ns && (!next || other->got_ns < next->got_ns))
+            next = other;
+    if (!d->settled || !next || next->count != d->count + 1 || !is_surely_later(next, d))
+        return;
+    bool is_free = d->how == SETTLING_RELEASE && settings.format != 1;
+    ledger_require(next->attempt == d->attempt + !is_free, d->ticket,
+                   is_free ? "used up an attempt by a release" : "failed and kept its attempt");
+    totals->free_releases += is_free;
 }
 
 static void audit_ticket(uint64_t ticket, struct history_totals *totals)
@@ -151,6 +172,7 @@ static void audit_ticket(uint64_t ticket, struct history_totals *totals)
     bool surely_acked = false, perhaps_acked = false;
     FOR_EACH_DELIVERY (d, story) {
         audit_delivery(story, d);
+        audit_attempts(story, d, totals);
         surely_acked |= d->how == SETTLING_ACK && d->settled;
         perhaps_acked |= d->how == SETTLING_ACK && !d->lost;
         totals->deliveries++;

@@ -42,6 +42,7 @@ void history_drained(uint64_t ticket);
 
 struct history_totals {
     uint64_t messages, deliveries, lost_leases;
+    uint64_t free_releases; /* that were seen to use up no attempt */
     uint64_t surely_acked, perhaps_acked;
     uint64_t surely_drained, perhaps_drained;
 };
