@@ -260,13 +260,22 @@ typedef struct shmq_msg {
  */
 uint32_t shmq_attempt(const shmq_msg *msg);
 
+/* ---- Waiting -------------------------------------------------------------------------------- */
+
+/* How a handle spends its waits. shmq_select() follows the first of its cases that has a handle. */
+typedef enum shmq_spin {
+    SHMQ_SPIN_ADAPT,  /* spin first only while that makes messages come sooner, and else sleep */
+    SHMQ_SPIN_NEVER,  /* always sleep: the least CPU time, and a wake-up in each delay */
+    SHMQ_SPIN_ALWAYS, /* never sleep for a message: the least delay, for a whole core */
+} shmq_spin;
+
 /* ---- Writing -------------------------------------------------------------------------------- */
 
 typedef struct shmq_writer shmq_writer;
 
 typedef struct shmq_writer_options {
     uint32_t struct_size;
-    uint32_t unused_;
+    uint32_t spin;             /* a shmq_spin */
     const shmq_config *create; /* create it so if it is missing; an existing one is used as it is */
     int64_t wait_ns;           /* how long to wait for it to exist */
     shmq_cancel *cancel;       /* once fired, opening, sending, reserving and committing fail */
@@ -420,7 +429,7 @@ typedef struct shmq_reader shmq_reader;
 
 typedef struct shmq_reader_options {
     uint32_t struct_size;
-    uint32_t unused_;
+    uint32_t spin;             /* a shmq_spin */
     const shmq_config *create; /* as for a writer */
     int64_t wait_ns;
     shmq_cancel *cancel;  /* once fired, opening and receiving fail; settling still works */

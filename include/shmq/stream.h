@@ -129,7 +129,7 @@ typedef struct shmq_stream_writer shmq_stream_writer;
 
 typedef struct shmq_stream_writer_options {
     uint32_t struct_size;
-    uint32_t unused_;
+    uint32_t spin;                    /* a shmq_spin */
     const shmq_stream_config *create; /* if it is missing; an existing one is used as it is */
     int64_t wait_ns;                  /* how long to wait for it to exist */
     shmq_cancel *cancel; /* once fired, opening, sending, reserving and committing fail */
@@ -214,7 +214,7 @@ typedef struct shmq_stream_reader shmq_stream_reader;
 
 typedef struct shmq_stream_reader_options {
     uint32_t struct_size;
-    uint32_t unused_;
+    uint32_t spin;                    /* a shmq_spin */
     const shmq_stream_config *create; /* as for a writer */
     int64_t wait_ns;
     shmq_cancel *cancel; /* once fired, opening and receiving fail; acks still work */

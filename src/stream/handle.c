@@ -91,7 +91,9 @@ static void map_pages_now(const struct stream *s)
 int stream_attach(struct stream_handle *h, const char *name, const struct stream_attachment *how)
 {
     struct stream *s = &h->stream;
-    int rc = stream_find(s, name, how->create, how->wait_ns, how->cancel);
+    int rc = pace_check_choice(how->spin);
+    if (rc == SHMQ_OK)
+        rc = stream_find(s, name, how->create, how->wait_ns, how->cancel);
     if (rc != SHMQ_OK)
         return rc;
     rc = join(h, how->role);
@@ -110,6 +112,7 @@ int stream_attach(struct stream_handle *h, const char *name, const struct stream
     /* A writer's peer is whichever subscription last held it back. */
     pace_init(&h->waiter.pace, how->role == SHMQ_ROLE_READER ? &s->header->head : NULL,
               MIN(s->config.capacity, s->config.memory / PAYLOAD_ALIGNMENT));
+    h->waiter.pace.choice = how->spin;
     return SHMQ_OK;
 }
 

@@ -22,6 +22,7 @@ struct stream_attachment {
     const shmq_stream_config *create;
     int64_t wait_ns;
     shmq_cancel *cancel;
+    uint32_t spin;
 };
 
 int stream_attach(struct stream_handle *h, const char *name, const struct stream_attachment *how);

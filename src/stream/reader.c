@@ -105,7 +105,7 @@ static int open_reader(const char *name, const char *subscription,
     if (!r)
         return error_from_errno("making a handle");
     struct stream_attachment how = {SHMQ_ROLE_READER, &stream_reader_ops, options.create,
-                                    options.wait_ns, options.cancel};
+                                    options.wait_ns,  options.cancel,     options.spin};
     rc = stream_attach(&r->handle, name, &how);
     if (rc != SHMQ_OK) {
         free(r);

@@ -223,7 +223,7 @@ HOT_INLINE void await_answer(shmq_stream_reader *r, int64_t timeout_ns)
     struct pace *pace = &r->handle.waiter.pace;
     uint64_t id = r->next_id;
     stream_count_streak(&r->handle, id);
-    if (pace->streak > ANSWER_STREAK || !pace->spin_ns || pace->crowded ||
+    if (pace->streak > ANSWER_STREAK || !pace_may_spin(pace) || pace->crowded ||
         (timeout_ns >= 0 && timeout_ns < ANSWER_TIMEOUT_NS) || is_committed(s, id))
         return;
     const struct stream_entry *latest = log_entry(s, id - 1);
@@ -231,9 +231,13 @@ HOT_INLINE void await_answer(shmq_stream_reader *r, int64_t timeout_ns)
     const unsigned char *payload = s->memory + MIN(offset, s->config.memory);
     pace->streak = 0;
     r->plain_end = id + PLAIN_RUN;
-    for (int polls = 0; polls < ANSWER_POLLS && !is_committed(s, id); polls++) {
+    for (int polls = 0; polls < ANSWER_POLLS; polls++) {
         cpu_relax();
         __builtin_prefetch(payload);
+        if (is_committed(s, id)) {
+            pace_spun_briefly(pace);
+            return;
+        }
     }
 }
 

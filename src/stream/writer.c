@@ -58,7 +58,7 @@ static int open_writer(const char *name, const shmq_stream_writer_options *given
     if (!w)
         return error_from_errno("making a handle");
     struct stream_attachment how = {SHMQ_ROLE_WRITER, &stream_writer_ops, options.create,
-                                    options.wait_ns, options.cancel};
+                                    options.wait_ns,  options.cancel,     options.spin};
     rc = stream_attach(&w->handle, name, &how);
     if (rc != SHMQ_OK) {
         free(w);

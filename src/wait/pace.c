@@ -1,15 +1,14 @@
 /* Spinning, yielding and falling behind: see pace.h. */
 #include "wait/pace.h"
 
+#include <inttypes.h>
 #include <sched.h>
+#include <sys/resource.h>
 
 enum {
     POLLS_PER_CLOCK = 16,
     STREAK_TO_LAG = 4,
-    SLEEPS_PER_SPIN = 16,
 };
-
-#define SPIN_MAX_NS (50 * NS_PER_US) /* a little more than it takes to wake a sleeper */
 
 /* A lag is this long for each message of the streak, and of the capacity, up to the most. */
 #define LAG_PER_STREAK_NS   128
@@ -19,11 +18,21 @@ enum {
 
 #define SPIN_BEFORE_YIELD_NS (2 * NS_PER_US)
 #define YIELD_UNHEEDED_NS    (2 * NS_PER_US) /* nobody else ran in so short a time */
+#define YIELD_COST_NS        NS_PER_US       /* our share of a yield during which others ran */
 #define YIELD_LOST_NS        NS_PER_MS
+#define BRISK_NS             (200 * NS_PER_US)
 
 void pace_init(struct pace *pace, const _Atomic uint64_t *peer, uint64_t capacity)
 {
-    *pace = (struct pace){.peer = peer, .capacity = capacity, .spin_ns = SPIN_MAX_NS};
+    *pace = (struct pace){.peer = peer, .capacity = capacity};
+    spin_budget_init(&pace->budget);
+}
+
+int pace_check_choice(uint32_t spin)
+{
+    return spin <= SHMQ_SPIN_ALWAYS
+               ? SHMQ_OK
+               : error_set(SHMQ_EINVAL, "spin is %" PRIu32 ", which is no shmq_spin", spin);
 }
 
 static void pause_until(int64_t until_ns)
@@ -43,7 +52,7 @@ void pace_fall_behind(struct pace *pace, int64_t timeout_ns)
     int64_t streak = pace->streak;
     pace->streak = 0;
     pace->close = false;
-    if (!peer || streak < STREAK_TO_LAG || !pace->spin_ns ||
+    if (!peer || streak < STREAK_TO_LAG || !pace_may_spin(pace) ||
         (timeout_ns >= 0 && timeout_ns <= LAG_MAX_NS))
         return;
     uint64_t position = load_relaxed(peer);
@@ -67,15 +76,25 @@ static bool any_changed(const struct blocker *blockers, size_t count)
     return false;
 }
 
-static bool spin(const struct blocker *blockers, size_t count, int64_t until_ns)
+struct spin {
+    const struct blocker *blockers;
+    size_t count;
+    int64_t now_ns;   /* the latest reading: there is none once a word has changed, to save time */
+    int64_t spent_ns; /* of the processor */
+};
+
+static bool spin_alone(struct spin *spin, int64_t until_ns)
 {
-    do {
+    while (spin->now_ns < until_ns) {
         for (int i = 0; i < POLLS_PER_CLOCK; i++) {
-            if (any_changed(blockers, count))
+            if (any_changed(spin->blockers, spin->count))
                 return true;
             cpu_relax();
         }
-    } while (clock_now_ns() < until_ns);
+        int64_t before_ns = spin->now_ns;
+        spin->now_ns = clock_now_ns();
+        spin->spent_ns += MIN(spin->now_ns - before_ns, SPIN_USUAL_NS); /* more is a preemption */
+    }
     return false;
 }
 
@@ -84,50 +103,75 @@ static bool spin(const struct blocker *blockers, size_t count, int64_t until_ns)
  * sleep costs the peer a wake-up every few messages. A yield does neither. But one that goes to a
  * stranger loses a whole time slice, so after that there is none for a hundred times as long.
  */
-static bool spin_by_yielding(struct pace *pace, const struct blocker *blockers, size_t count,
-                             int64_t until_ns)
+static bool spin_by_yielding(struct pace *pace, struct spin *spin, int64_t until_ns)
 {
-    int64_t now_ns = clock_now_ns();
     do {
-        int64_t before_ns = now_ns;
         sched_yield();
-        now_ns = clock_now_ns();
-        pace->crowded = now_ns - before_ns > YIELD_UNHEEDED_NS;
-        if (now_ns - before_ns > YIELD_LOST_NS)
-            pace->yield_after_ns = now_ns + MIN(100 * (now_ns - before_ns), NS_PER_S);
-        if (any_changed(blockers, count))
+        int64_t away_ns = clock_now_ns() - spin->now_ns;
+        spin->now_ns += away_ns;
+        pace->crowded = away_ns > YIELD_UNHEEDED_NS;
+        spin->spent_ns += pace->crowded ? YIELD_COST_NS : away_ns;
+        if (away_ns > YIELD_LOST_NS)
+            pace->yield_after_ns = spin->now_ns + MIN(100 * away_ns, NS_PER_S);
+        if (any_changed(spin->blockers, spin->count))
             return true;
-    } while (now_ns < until_ns);
+    } while (spin->now_ns < until_ns);
+    return false;
+}
+
+static long preemptions(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+}
+
+/* Past the usual time, a spin goes on only while nothing else of this system wants the core. */
+static bool spin_while_unwanted(struct spin *spin, int64_t until_ns)
+{
+    for (long before = preemptions(); spin->now_ns < until_ns;) {
+        sched_yield();
+        if (preemptions() != before)
+            return any_changed(spin->blockers, spin->count);
+        if (spin_alone(spin, MIN(until_ns, spin->now_ns + SPIN_USUAL_NS)))
+            return true;
+    }
     return false;
 }
 
 bool pace_spin(struct pace *pace, const struct blocker *blockers, size_t count, int64_t began_ns,
                int64_t now_ns, int64_t end_ns)
 {
-    int64_t until_ns = MIN(began_ns + pace->spin_ns, end_ns);
-    bool yields = pace->brisk && now_ns >= pace->yield_after_ns && now_ns < end_ns &&
-                  now_ns < began_ns + SPIN_MAX_NS;
-    int64_t alone_until_ns = until_ns;
+    int64_t until_ns = MIN(began_ns + spin_budget_limit_ns(&pace->budget, now_ns), end_ns);
+    if (pace->choice == SHMQ_SPIN_NEVER || now_ns >= until_ns)
+        return false;
+    /* A peer on the same core cannot run during a spin, so it gets one yield. */
+    int64_t usual_ns = pace->shares_core ? 0 : MIN(until_ns, began_ns + SPIN_USUAL_NS);
+    bool yields = pace->brisk && now_ns >= pace->yield_after_ns;
+    int64_t alone_ns = usual_ns;
     if (yields)
-        alone_until_ns = pace->crowded ? 0 : MIN(until_ns, began_ns + SPIN_BEFORE_YIELD_NS);
-    if ((now_ns < alone_until_ns && spin(blockers, count, alone_until_ns)) ||
-        (yields && spin_by_yielding(pace, blockers, count, until_ns))) {
-        pace->sleeps = 0;
-        return true;
-    }
-    return false;
+        alone_ns = pace->crowded ? 0 : MIN(usual_ns, began_ns + SPIN_BEFORE_YIELD_NS);
+
+    struct spin spin = {blockers, count, now_ns, 0};
+    bool found = spin_alone(&spin, alone_ns) || (yields && spin_by_yielding(pace, &spin, usual_ns));
+    if (!found && !pace->shares_core && spin.now_ns < until_ns)
+        found = spin_while_unwanted(&spin, until_ns);
+    spin_budget_spun(&pace->budget, spin.spent_ns, found, spin.now_ns);
+    return found;
 }
 
-/*
- * Spinning pays only if the peer has a core of its own, and answers about as fast as it can be
- * woken. After a sleep we know both. Even then a hypervisor may be running both cores on one, so
- * while spins keep failing they are tried ever less often.
- */
-void pace_learn(struct pace *pace, const struct cond *slept_on, int64_t waited_ns)
+/* The yield is for a peer that has come to share the core. */
+void pace_stay_awake(const struct blocker *blockers, size_t count, int64_t now_ns, int64_t end_ns)
 {
-    uint32_t sleeps = ++pace->sleeps;
-    pace->brisk = waited_ns < 4 * SPIN_MAX_NS;
-    bool promising = pace->brisk && load_relaxed(&slept_on->waker_cpu) != sched_getcpu();
-    bool due = powerof2(sleeps) || sleeps % SLEEPS_PER_SPIN == 0;
-    pace->spin_ns = promising && due ? SPIN_MAX_NS : 0;
+    struct spin spin = {blockers, count, now_ns, 0};
+    if (!spin_alone(&spin, MIN(now_ns + SPIN_USUAL_NS, end_ns)))
+        sched_yield();
+}
+
+void pace_learn(struct pace *pace, const struct cond *slept_on, uint64_t peer_position,
+                int64_t slept_ns, int64_t now_ns)
+{
+    pace->brisk = slept_ns < BRISK_NS;
+    pace->shares_core = load_relaxed(&slept_on->waker_cpu) == sched_getcpu();
+    spin_budget_slept(&pace->budget, slept_ns, peer_position, now_ns);
 }

@@ -100,10 +100,20 @@ static bool arm(struct selection *s)
     return was_armed;
 }
 
-/* A selection has no handle of its own, so its first case's remembers whether spinning pays. */
+/* A selection has no handle of its own, so its first case's chooses and learns how to wait. */
 static struct pace *pace_of(struct selection *s)
 {
     return &s->candidates[0].waiter->pace;
+}
+
+static void stay_awake(struct selection *s, int64_t now_ns)
+{
+    s->announced = true;
+    FOR_EACH_CANDIDATE (k, s) {
+        k->waiter->ops->announce(k->waiter, k->blocker->why);
+        waiter_after_sleep(k->waiter, k->blocker->why, now_ns);
+    }
+    pace_stay_awake(s->blockers, s->count, now_ns, s->deadline.at_ns);
 }
 
 static bool spin(struct selection *s, int64_t now_ns)
@@ -119,15 +129,17 @@ static void sleep_on_all(struct selection *s, int64_t now_ns)
         until_ns = MIN(until_ns, MIN(k->blocker->due_ns, waiter_slice_end(k->waiter, now_ns)));
     cond_sleep(s->tickets, s->count, until_ns, s->deadline.cancel);
 
-    now_ns = clock_now_ns();
+    int64_t woke_ns = clock_now_ns();
     const struct cond *woken_by = NULL;
+    uint64_t peer_position = 0;
     FOR_EACH_CANDIDATE (k, s) {
         if (!woken_by || cond_signalled(s->tickets[k - s->candidates]))
             woken_by = cond_of(k);
-        waiter_after_sleep(k->waiter, k->blocker->why, now_ns);
+        peer_position += pace_peer_position(&k->waiter->pace);
+        waiter_after_sleep(k->waiter, k->blocker->why, woke_ns);
     }
     if (woken_by)
-        pace_learn(pace_of(s), woken_by, now_ns - s->began_ns);
+        pace_learn(pace_of(s), woken_by, peer_position, woke_ns - now_ns, woke_ns);
 }
 
 static int select_ready(struct selection *s, size_t *ready)
@@ -146,7 +158,9 @@ static int select_ready(struct selection *s, size_t *ready)
             return error_set(SHMQ_ETIMEDOUT, "cannot select: no case became ready");
         if (!s->began_ns)
             s->began_ns = now_ns;
-        if (!spin(s, now_ns) && arm(s))
+        if (s->count && pace_of(s)->choice == SHMQ_SPIN_ALWAYS)
+            stay_awake(s, now_ns);
+        else if (!spin(s, now_ns) && arm(s))
             sleep_on_all(s, now_ns);
     }
 }

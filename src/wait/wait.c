@@ -22,6 +22,12 @@ static int timed_out(struct waiter *waiter, const struct wait *wait)
     return error_set(SHMQ_ETIMEDOUT, "%s", waiter->ops->reasons[wait->blocker.why].timed_out);
 }
 
+static void do_upkeep(struct waiter *waiter, struct wait *wait, int64_t now_ns)
+{
+    waiter_after_sleep(waiter, wait->blocker.why, now_ns);
+    wait->now_ns = clock_coarse_ns();
+}
+
 static void sleep_once(struct waiter *waiter, struct wait *wait, struct cond *cond, int64_t now_ns)
 {
     int64_t slice_end_ns = waiter_slice_end(waiter, now_ns);
@@ -31,12 +37,11 @@ static void sleep_once(struct waiter *waiter, struct wait *wait, struct cond *co
         cond_sleep(NULL, 0, rested_ns, waiter->cancel);
     cond_sleep(&wait->ticket, 1, until_ns, waiter->cancel);
 
-    now_ns = clock_now_ns();
+    int64_t woke_ns = clock_now_ns();
     wait->slept_on = cond;
     wait->ticket = cond_arm(cond, role_in(waiter, wait));
-    pace_learn(&waiter->pace, cond, now_ns - wait->began_ns);
-    waiter_after_sleep(waiter, wait->blocker.why, now_ns);
-    wait->now_ns = clock_coarse_ns();
+    pace_learn(&waiter->pace, cond, pace_peer_position(&waiter->pace), woke_ns - now_ns, woke_ns);
+    do_upkeep(waiter, wait, woke_ns);
 }
 
 static void first_blocked(struct waiter *waiter, struct wait *wait, int64_t now_ns)
@@ -79,6 +84,11 @@ int wait_step(struct waiter *waiter, struct wait *wait)
         return timed_out(waiter, wait);
 
     waiter->ops->announce(waiter, blocker->why);
+    if (waiter->pace.choice == SHMQ_SPIN_ALWAYS && !nowait && !blocker->rest_ns) {
+        do_upkeep(waiter, wait, now_ns);
+        pace_stay_awake(blocker, 1, now_ns, wait->deadline.at_ns);
+        return SHMQ_OK;
+    }
     if (blocker->word && !blocker->rest_ns && !wait->ticket.word &&
         pace_spin(&waiter->pace, blocker, 1, wait->began_ns, now_ns, wait->deadline.at_ns))
         return SHMQ_OK;

@@ -1,4 +1,6 @@
 shmq_add_test(sequences SOURCES reference.c sending.c receiving.c operating.c LIBRARIES test_simulation)
+shmq_add_test(spin_budget LIBRARIES shmq_objects m)
+shmq_add_test(spin_choice LIBRARIES test_simulation)
 
 shmq_add_test(failures SOURCES injection.c LIBRARIES shmq_objects)
 set(fallible aligned_alloc calloc eventfd fchmod fchown fcntl64 free fstat64 fstatvfs64 linkat madvise

@@ -25,6 +25,7 @@ add_executable(shmq-bench
   cases/scaling.c
   cases/speed.c
   cases/streams.c
+  cases/waiting.c
   peers/bare.c
   peers/call.c
   peers/channel.c

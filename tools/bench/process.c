@@ -26,6 +26,12 @@ void sleep_ns(int64_t duration_ns)
         continue;
 }
 
+void spin_ns(int64_t duration_ns)
+{
+    for (int64_t end_ns = clock_now_ns() + duration_ns; clock_now_ns() < end_ns;)
+        continue;
+}
+
 int64_t process_cpu_ns(pid_t pid)
 {
     clockid_t clock;

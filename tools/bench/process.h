@@ -15,6 +15,7 @@
 /* ---- Time ----------------------------------------------------------------------------------- */
 
 void sleep_ns(int64_t duration_ns);
+void spin_ns(int64_t duration_ns);
 
 /* The CPU time that a live process has used, user and system, in all its threads. */
 int64_t process_cpu_ns(pid_t pid);

@@ -38,6 +38,12 @@ static void join(const struct rally *rally, bool serves, struct end *out, struct
     process_confine(serves ? 0 : 1, 1);
 }
 
+static void work(const struct end *end)
+{
+    if (end->queue->load.work_ns != 0)
+        spin_ns(end->queue->load.work_ns);
+}
+
 static void answer(void *argument)
 {
     const struct rally *rally = argument;
@@ -46,6 +52,7 @@ static void answer(void *argument)
     join(rally, false, &out, &back);
     for (;;) {
         transport->receive(&out);
+        work(&back);
         transport->send(&back);
     }
 }
@@ -57,6 +64,7 @@ static void play(struct rally *rally, struct end *out, struct end *back, int64_t
     const struct transport *transport = rally->out->transport;
     int64_t before_ns = clock_now_ns(), end_ns = before_ns + duration_ns;
     do {
+        work(out);
         transport->send(out);
         transport->receive(back);
         int64_t after_ns = clock_now_ns();

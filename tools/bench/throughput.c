@@ -49,7 +49,7 @@ static void write_messages(struct worker *self)
         send(&self->end);
         if (interval_ns != 0) {
             due_ns += interval_ns;
-            sleep_ns(due_ns - clock_now_ns());
+            (flow->queue->load.punctual ? spin_ns : sleep_ns)(due_ns - clock_now_ns());
         }
     }
     self->stopped = true;
@@ -73,7 +73,7 @@ static void work(void *argument)
     bool writes = place >= queue->load.readers;
     queue_open(queue, writes, writes ? place - queue->load.readers : place, &self->end);
     /* After opening, so that a transport's own threads may use either core. */
-    if (self->flow->worker_count == 2 && queue->load.interval_ns == 0)
+    if (self->flow->worker_count == 2 && (queue->load.interval_ns == 0 || queue->load.punctual))
         process_confine(place, 1);
     self->ready = true;
     if (writes)

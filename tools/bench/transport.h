@@ -29,6 +29,9 @@ struct load {
     bool lockstep;       /* each message waits for an answer */
     bool silent;         /* nothing is sent */
     int64_t interval_ns; /* between sends. 0: flat out */
+    bool punctual;       /* the writer keeps the interval by spinning, on a core of its own */
+    int64_t work_ns;     /* in a round trip, before each send */
+    unsigned spin;       /* a shmq_spin, for a channel's handles */
 };
 
 struct queue {

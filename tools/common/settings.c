@@ -14,6 +14,8 @@
 #define MEMORY_MAX (128ULL << 30)
 
 static shmq_config config = SHMQ_CONFIG_INIT;
+int spin_choice;
+
 static bool create;
 static int64_t wait_ns = SHMQ_NOWAIT;
 
@@ -149,6 +151,7 @@ int open_writer_with(const char *name, shmq_writer_options options, shmq_writer 
     if (refuse_idle_settings() != EXIT_SUCCESS)
         return EXIT_USAGE;
     options.create = create ? &settings : NULL;
+    options.spin = (uint32_t)spin_choice;
     options.wait_ns = wait_ns;
     if (options.lock_wait_ns == 0)
         options.lock_wait_ns = SHMQ_FOREVER;
@@ -174,8 +177,11 @@ int open_reader(const char *name, shmq_cancel *cancel, shmq_reader **out)
 int open_reader_within(const char *name, shmq_cancel *cancel, int64_t timeout_ns, shmq_reader **out)
 {
     shmq_config settings = settings_config();
-    shmq_reader_options options = {sizeof options, .create = create ? &settings : NULL,
-                                   .wait_ns = wait_ns, .cancel = cancel,
+    shmq_reader_options options = {sizeof options,
+                                   .spin = (uint32_t)spin_choice,
+                                   .create = create ? &settings : NULL,
+                                   .wait_ns = wait_ns,
+                                   .cancel = cancel,
                                    .lock_wait_ns = lock_wait_for(timeout_ns)};
 
     if (refuse_idle_settings() != EXIT_SUCCESS)

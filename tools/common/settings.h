@@ -18,6 +18,15 @@ extern const struct verb_option opening_options[];  /* --create and --wait[=TIME
         "Settings for --create", settings_options                                                  \
     }
 
+/* For the table of a verb that sends or receives. The channels that it opens here follow it. */
+extern int spin_choice; /* a shmq_spin */
+#define SPIN_OPTION                                                                                \
+    {                                                                                              \
+        "spin", "adapt|never|always",                                                              \
+            "when a wait spins: while that pays (adapt), never, or always, which takes a core",    \
+            set_choice, .target = &spin_choice                                                     \
+    }
+
 /* Their setters, for other objects' options. */
 const char *set_number32(const struct verb_option *option, const char *text); /* uint32_t */
 const char *set_mode(const struct verb_option *option, const char *text);     /* uint32_t */

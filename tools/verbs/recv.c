@@ -163,6 +163,7 @@ static const struct verb_option options[] = {
     {"count", "N", "take no more than N messages", set_number, &wanted, .letter = 'n'},
     {"timeout", "TIME", "give up, with exit code 3, when nothing has come for this long", set_time,
      .target = &timeout_ns},
+    SPIN_OPTION,
     {0},
 };
 

@@ -86,6 +86,7 @@ static const struct verb_option options[] = {
      set_time, .target = &timeout_ns},
     {"complete", NULL, "complete the channel afterwards, if everything was sent", set_flag,
      .target = &complete},
+    SPIN_OPTION,
     {0},
 };
 

@@ -80,17 +80,21 @@ int handle_attach(struct handle *h, const char *name, const struct attachment *h
         h->close_wait_ns = MIN(how->lock_wait_ns, LOCK_PATIENCE_NS);
     struct if_missing if_missing = {
         channel_create, how->create, {how->wait_ns, .cancel = how->cancel}};
-    int rc = object_find(&channel_kind, name, &if_missing, &h->ch.segment);
+    int rc = pace_check_choice(how->spin);
+    if (rc == SHMQ_OK)
+        rc = object_find(&channel_kind, name, &if_missing, &h->ch.segment);
     if (rc == SHMQ_OK)
         rc = channel_adopt(&h->ch, name, false);
     if (rc != SHMQ_OK)
         return rc;
     rc = join(h, how);
-    if (rc == SHMQ_OK)
-        handle_init_waiter(h, cancel_retain(how->cancel));
-    else
+    if (rc != SHMQ_OK) {
         channel_close(&h->ch);
-    return rc;
+        return rc;
+    }
+    handle_init_waiter(h, cancel_retain(how->cancel));
+    h->waiter.pace.choice = how->spin;
+    return SHMQ_OK;
 }
 
 static void leave(struct handle *h, enum participant_state parting)

@@ -10,6 +10,7 @@ struct attachment {
     int64_t wait_ns;
     int64_t lock_wait_ns;
     shmq_cancel *cancel;
+    uint32_t spin;
 };
 
 int handle_attach(struct handle *h, const char *name, const struct attachment *how);

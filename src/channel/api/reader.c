@@ -16,8 +16,8 @@ static int open_reader(const char *name, const shmq_reader_options *given, shmq_
     shmq_reader *r = calloc(1, sizeof *r);
     if (!r)
         return error_from_errno("making a handle");
-    struct attachment how = {SHMQ_ROLE_READER, options.create, options.wait_ns,
-                             options.lock_wait_ns, options.cancel};
+    struct attachment how = {SHMQ_ROLE_READER,     options.create, options.wait_ns,
+                             options.lock_wait_ns, options.cancel, options.spin};
     rc = handle_attach(&r->handle, name, &how);
     if (rc != SHMQ_OK) {
         free(r);

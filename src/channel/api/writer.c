@@ -19,8 +19,8 @@ static int open_writer(const char *name, const shmq_writer_options *given, shmq_
     shmq_writer *w = calloc(1, sizeof *w);
     if (!w)
         return error_from_errno("making a handle");
-    struct attachment how = {SHMQ_ROLE_WRITER, options.create, options.wait_ns,
-                             options.lock_wait_ns, options.cancel};
+    struct attachment how = {SHMQ_ROLE_WRITER,     options.create, options.wait_ns,
+                             options.lock_wait_ns, options.cancel, options.spin};
     rc = handle_attach(&w->handle, name, &how);
     if (rc != SHMQ_OK) {
         free(w);

@@ -16,8 +16,10 @@ static void channel_open(struct end *end)
 {
     shmq_writer *writer = NULL;
     shmq_reader *reader = NULL;
-    require_shmq(end->writes ? library.writer_open(end->queue->name, NULL, &writer)
-                             : library.reader_open(end->queue->name, NULL, &reader));
+    shmq_writer_options writing = {sizeof writing, .spin = end->queue->load.spin};
+    shmq_reader_options reading = {sizeof reading, .spin = end->queue->load.spin};
+    require_shmq(end->writes ? library.writer_open(end->queue->name, &writing, &writer)
+                             : library.reader_open(end->queue->name, &reading, &reader));
     end->handle = end->writes ? (void *)writer : (void *)reader;
 }
 

@@ -6,6 +6,7 @@
 
 #include "common/messages.h"
 #include "common/printer.h"
+#include "common/settings.h"
 #include "common/signals.h"
 #include "verbs/stream/stream.h"
 
@@ -92,6 +93,7 @@ static int open_subscription(struct receiver *receiver, const char *name, const 
     shmq_stream_subscribe_options how = request.subscription;
     shmq_stream_reader_options opening = {
         sizeof opening,
+        .spin = (uint32_t)spin_choice,
         .create = request.create ? &request.config : NULL,
         .wait_ns = request.wait_ns,
         .cancel = catch_stop_signals(),

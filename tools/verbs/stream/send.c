@@ -3,6 +3,7 @@
 
 #include "common/messages.h"
 #include "common/sender.h"
+#include "common/settings.h"
 #include "common/signals.h"
 #include "verbs/stream/stream.h"
 
@@ -24,7 +25,7 @@ int stream_send(char **operands)
 {
     struct sender sender = {&calls, operands[0], operands + 1, .file = request.file,
                             .timeout_ns = request.timeout_ns};
-    shmq_stream_writer_options opening = {sizeof opening,
+    shmq_stream_writer_options opening = {sizeof opening, .spin = (uint32_t)spin_choice,
                                           .create = request.create ? &request.config : NULL,
                                           .wait_ns = request.wait_ns};
     shmq_stream_writer *writer;

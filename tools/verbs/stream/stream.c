@@ -53,6 +53,7 @@ static const struct verb_option reading_options[] = {
 static const struct verb_option options[] = {
     {"create", NULL, "send, subscribe, recv: create the stream, and recv's SUB, if missing",
      set_flag, .target = &request.create},
+    SPIN_OPTION,
     {"wait", "[TIME]",
      "send, recv: wait for the stream to be created. complete: wait until every blocking "
      "subscription has acked all",
@@ -122,7 +123,7 @@ static int stream_remove(char **names)
 #define SETTINGS                                                                                   \
     " memory max-size capacity single-writer mode group containers max-subscriptions "             \
     "max-participants "
-#define TRAFFIC " create wait timeout null format" SETTINGS
+#define TRAFFIC " create wait spin timeout null format" SETTINGS
 
 static const struct action actions[] = {
     {"create", 1, 1, " if-missing" SETTINGS, stream_create},
