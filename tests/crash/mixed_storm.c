@@ -155,7 +155,7 @@ static void read_messages(void)
 
 struct shown {
     size_t count;
-    uint64_t tickets[CAPACITY + SPARE_SLOTS];
+    uint64_t tickets[CAPACITY + 2 * SPARE_SLOTS]; /* as many again may be delayed */
 };
 
 static int save(void *context, const shmq_msg *msg, const char *note)
@@ -244,6 +244,7 @@ static void run_storm(uint32_t format, uint32_t flags, pid_t (*start)(child_body
         .kills = kills,
         .start = start,
         .size_for = size_for,
+        .schedules = format != 1,
         .read = read_messages,
         .operate = operate,
     });

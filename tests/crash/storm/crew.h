@@ -21,6 +21,7 @@ struct storm_plan {
     uint64_t kills; /* the most that there will be */
     pid_t (*start)(child_body *, const void *);
     size_t (*size_for)(uint64_t ticket);
+    bool schedules; /* some messages get a priority, or a delay, which history.h checks */
     /* The bodies of the readers and, unless NULL, of an operator. They end at readers_stop. */
     void (*read)(void);
     void (*operate)(void);

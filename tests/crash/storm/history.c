@@ -26,6 +26,7 @@ struct delivery {
 struct story {
     _Atomic uint32_t latest; /* delivery, or 0 */
     _Atomic bool revoked, saved;
+    _Atomic int64_t due_ns;
     _Atomic int64_t drained_ns; /* or 0 */
 };
 
@@ -46,9 +47,16 @@ void history_open(const shmq_config *config, size_t max_tickets)
     stories = shared_memory(max_tickets * sizeof *stories);
 }
 
+void history_delaying(uint64_t ticket, int64_t delay_ns)
+{
+    stories[ticket].due_ns = now_ns() + delay_ns;
+}
+
 struct delivery *history_received(life_id reader, const shmq_msg *msg, int64_t asked_ns)
 {
     ledger_seen(msg);
+    ledger_require(now_ns() >= stories[msg->tag].due_ns, msg->tag,
+                   "came before its delay was over");
     uint32_t index = ++counts->used;
     ledger_require(index < counts->most, msg->tag, "does not fit in the history");
     struct delivery *delivery = &deliveries[index];

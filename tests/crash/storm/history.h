@@ -24,6 +24,9 @@ struct delivery;
 /* After ledger_open(). */
 void history_open(const shmq_config *config, size_t max_tickets);
 
+/* By a writer, before the send. */
+void history_delaying(uint64_t ticket, int64_t delay_ns);
+
 /* By a reader. asked_ns is a time before the call that gave or renewed the lease. */
 struct delivery *history_received(life_id reader, const shmq_msg *msg, int64_t asked_ns);
 void history_renewed(struct delivery *delivery, int64_t asked_ns);

@@ -1,5 +1,6 @@
 /* A storm's writers. */
 #include "crash/storm/crew.h"
+#include "crash/storm/history.h"
 
 /* Whether to repeat a call: an operator will soon clear the dead letters that are in its way. */
 static bool must_repeat(int rc)
@@ -38,6 +39,21 @@ static void send_one(shmq_writer *w)
     ledger_sent(ticket, 0);
 }
 
+static void send_scheduled(shmq_writer *w)
+{
+    static char data[LARGEST_SIZE];
+    shmq_send_options options = SHMQ_SEND_OPTIONS_INIT;
+    options.tag = ledger_offer(self->life);
+    size_t size = storm->plan.size_for(options.tag);
+    options.priority = roll(3);
+    options.delay_ns = size < LARGEST_SIZE / 4 && roll(2) ? (int64_t)roll(SHMQ_MS(3)) : 0;
+    fill_pattern(data, size, options.tag);
+    history_delaying(options.tag, options.delay_ns);
+    while (must_repeat(shmq_send_with(w, data, size, &options, SHMQ_FOREVER)))
+        continue;
+    ledger_sent(options.tag, 0);
+}
+
 static shmq_buffer reserve(shmq_writer *w, size_t size)
 {
     shmq_buffer buffer;
@@ -63,13 +79,14 @@ static void send_in_place(shmq_writer *w)
 
 void write_messages(void)
 {
-    static void (*const ways[])(shmq_writer *) = {send_one, send_batch, send_in_place};
+    static void (*const ways[])(shmq_writer *) = {send_one, send_batch, send_in_place,
+                                                  send_scheduled};
     shmq_writer *w = open_writer(storm->name);
     self->attached = true;
     while (!storm->writers_stop) {
         WAIT_UNTIL(ledger_tickets() < storm->ticket_limit || storm->writers_stop);
         freeze_soon_if_asked(&self->freezer);
-        ways[roll(COUNT_OF(ways))](w);
+        ways[roll(COUNT_OF(ways) - !storm->plan.schedules)](w);
     }
     close_writer(w);
 }
