@@ -84,7 +84,7 @@ static int reserve_and_end(bool commits)
     int rc = shmq_stream_reserve(writer, MESSAGE_BYTES, &buffer, SHMQ_NOWAIT);
     if (rc != SHMQ_OK)
         return rc;
-    fill_pattern(buffer.data, MESSAGE_BYTES, VICTIMS_TAGS);
+    fill_pattern(buffer.data, MESSAGE_BYTES, commits ? VICTIMS_TAGS : 0);
     buffer.tag = VICTIMS_TAGS;
     return commits ? shmq_stream_commit(writer, &buffer) : shmq_stream_unreserve(writer, &buffer);
 }
