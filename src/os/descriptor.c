@@ -135,14 +135,14 @@ int descriptor_checked(const struct descriptor *descriptor)
 
 void descriptor_close(struct descriptor *descriptor)
 {
-    if (!descriptor->link.le_prev)
-        return;
     int saved = errno;
     lock();
-    int fd = descriptor_checked(descriptor);
-    if (fd >= 0)
-        close(fd);
-    LIST_REMOVE(descriptor, link);
+    if (descriptor->link.le_prev) { /* under the lock, since a neighbour's close writes it */
+        int fd = descriptor_checked(descriptor);
+        if (fd >= 0)
+            close(fd);
+        LIST_REMOVE(descriptor, link);
+    }
     unlock();
     errno = saved;
 }
