@@ -30,6 +30,7 @@ struct request {
 struct tally {
     uint64_t held;
     uint64_t ahead; /* the weight that the waiters before a place want */
+    bool has_line;  /* somebody is waiting, even if passed over */
 };
 
 /* Damage can make a participant's figure anything, so each counts for no more than the whole limit.
@@ -37,16 +38,42 @@ struct tally {
 static struct tally tally(const shmq_limiter *l, uint64_t place, int64_t now_ns)
 {
     uint64_t limit = l->config.slots + l->config.burst;
-    struct tally sum = {0, 0};
+    struct tally sum = {0, 0, false};
     FOR_EACH_LIMITER_PARTICIPANT (participant, l) {
         if (!load_acquire(&participant->serial))
             continue;
         uint64_t held = load_acquire(&participant->held); /* pairs with shmq_limiter_release() */
         uint64_t wanted = wanted_by(participant, now_ns);
         sum.held += MIN(held, limit);
+        sum.has_line |= load_relaxed(&participant->wanted) != 0;
         if (wanted && load_relaxed(&participant->place) < place)
             sum.ahead += MIN(wanted, limit);
     }
+    return sum;
+}
+
+static bool line_is_still_empty(const shmq_limiter *l)
+{
+    return l->last_look.taken && l->last_look.places == load_relaxed(&l->shared->places);
+}
+
+/* Under the lock: tally(), unless the last look shows that the request has its share. */
+static struct tally tally_for(shmq_limiter *l, const struct request *request, int64_t now_ns)
+{
+    struct limiter_shared *shared = l->shared;
+    if (unlikely(load_relaxed(&shared->lock.dirty))) {
+        atomic_fetch_add(&shared->places,
+                         1); /* the dead may have taken weight, and not counted it */
+        store_release(&shared->lock.dirty, 0);
+    }
+    uint64_t acquired = load_relaxed(&shared->acquired);
+    uint64_t most_held = l->last_look.others_held + l->held;
+    if (line_is_still_empty(l) && l->last_look.acquired == acquired &&
+        (!l->config.slots || most_held + request->weight <= l->config.slots))
+        return (struct tally){.held = most_held};
+    struct tally sum = tally(l, request->place, now_ns);
+    l->last_look = (struct last_look){!sum.has_line, load_relaxed(&shared->places), acquired,
+                                      sum.held - MIN(sum.held, l->held)};
     return sum;
 }
 
@@ -72,7 +99,7 @@ static int take_tokens(shmq_limiter *l, struct request *request, int64_t now_ns)
     int64_t full_at_ns = MAX(load_relaxed(&l->shared->full_at_ns), now_ns);
     if (full_at_ns - now_ns > refill_ns(l, l->config.burst))
         return error_set(SHMQ_ECORRUPT, "it is damaged: its bucket is less than empty");
-    uint64_t needed = tally(l, request->place, now_ns).ahead + request->weight;
+    uint64_t needed = tally_for(l, request, now_ns).ahead + request->weight;
     int64_t delay_ns = delay_for(l, needed, now_ns);
     if (delay_ns > 0) {
         request->due_ns = needed <= l->config.burst ? now_ns + delay_ns : NEVER;
@@ -84,7 +111,7 @@ static int take_tokens(shmq_limiter *l, struct request *request, int64_t now_ns)
 
 static int take_slots(shmq_limiter *l, const struct request *request, int64_t now_ns)
 {
-    struct tally sum = tally(l, request->place, now_ns);
+    struct tally sum = tally_for(l, request, now_ns);
     if (sum.held + sum.ahead + request->weight > l->config.slots)
         return BLOCKED;
     if (!l->held)
@@ -122,6 +149,7 @@ static int attempt(shmq_limiter *l, struct request *request)
     if (rc == SHMQ_OK) {
         store_relaxed(&l->self->wanted, 0);
         store_relaxed(&shared->acquired, load_relaxed(&shared->acquired) + request->weight);
+        l->last_look.acquired += request->weight;
     } else if (rc == BLOCKED && request->deadline.timeout_ns != SHMQ_NOWAIT) {
         stand_in_line(l, request, now_ns);
     }
@@ -189,7 +217,9 @@ static int release(shmq_limiter *l, uint64_t weight)
                          weight, l->held);
     l->held -= weight;
     store_release(&l->self->held, l->held); /* COMMIT. Pairs with the acquire in tally(). */
-    limiter_wake_first(l);
+    cpu_fence(); /* a waiter that joins the line after this finds the weight free */
+    if (!line_is_still_empty(l))
+        limiter_wake_first(l);
     return SHMQ_OK;
 }
 

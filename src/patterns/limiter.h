@@ -2,8 +2,8 @@
  * A limiter's segment, and one process's view of it.
  *
  * Nothing in it is derived: the weight in use and the order of the waiters are read off the
- * participants each time. Every change is one store, so a death leaves nothing to repair, and the
- * lock's dirty flag is never looked at.
+ * participants each time. Every change is one store, so a death leaves nothing to repair. The
+ * lock's dirty flag says only that a handle's last look may be out of date.
  */
 #ifndef SHMQ_PATTERNS_LIMITER_H
 #define SHMQ_PATTERNS_LIMITER_H
@@ -62,12 +62,24 @@ static_assert(offsetof(struct limiter_shared, lock) == 128, "layout changed: rai
 static_assert(offsetof(struct limiter_shared, participants) == 512,
               "layout changed: raise the version");
 
+/*
+ * What a handle saw when it last went through the table under the lock, if nobody was waiting.
+ * Whoever takes weight or joins the line moves one of these two totals, and weight is otherwise
+ * only given up. So while they stand still, idle participants need not be gone through again.
+ */
+struct last_look {
+    bool taken;
+    uint64_t places, acquired;
+    uint64_t others_held;
+};
+
 struct shmq_limiter {
     struct segment segment; /* first, for object_check() */
     struct limiter_shared *shared;
     struct limiter_participant *self; /* NULL for an onlooker */
     struct participant_table table;
     uint64_t held;
+    struct last_look last_look;
     shmq_cancel *cancel;
     shmq_limiter_config config; /* checked and private, so damage cannot move a bound */
     char name[SHMQ_NAME_MAX + 1];
