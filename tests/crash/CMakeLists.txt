@@ -28,7 +28,7 @@ function(shmq_add_sweep name)
   set_tests_properties(crash.${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS sweep)
 endfunction()
 
-foreach(name attaching draining ending naming receiving recovering sending)
+foreach(name attaching draining ending forwarding naming receiving recovering scheduling sending)
   shmq_add_sweep(${name} LIBRARIES sweep_channel)
 endforeach()
 target_link_libraries(crash_naming PRIVATE field_kinds)

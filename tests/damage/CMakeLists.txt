@@ -1,3 +1,4 @@
 shmq_add_test(cases LIBRARIES test_simulation)
 shmq_add_test(every_byte LIBRARIES test_simulation)
 shmq_add_test(stream_bytes LIBRARIES stream_support test_simulation)
+shmq_add_test(features LIBRARIES test_simulation)

@@ -128,7 +128,7 @@ inline reap_if_gone(row)
     (NEEDS_REPAIR(WRITERS_LOCK) || NEEDS_REPAIR(READERS_LOCK) || unreaped[FIRST_READER] ||         \
      unreaped[FIRST_READER + 1])
 
-inline patrol()
+inline recovery_check()
 {
     if
     :: NEEDS_RECOVERY ->
@@ -147,7 +147,7 @@ inline wait_step(cond)
 {
     if
     :: armed_on != cond -> arm(cond)
-    :: else -> sleep(cond); arm(cond); slept_on = cond; patrol()
+    :: else -> sleep(cond); arm(cond); slept_on = cond; recovery_check()
     fi
 }
 

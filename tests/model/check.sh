@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: check.sh MODEL. Check channel.pml or stream.pml exhaustively at several sizes, then see
+# usage: check.sh MODEL. Check MODEL.pml exhaustively at several sizes, then see
 # that Spin finds each planted bug.
 # SHMQ_SOAK=1 adds larger sizes.
 set -euo pipefail
@@ -92,6 +92,18 @@ check_stream() {
     caught "1 1 0 1 0 1 0" 's/refused = id;/admitted = id;/' "a commit that came too late succeeds"
     caught "2 1 0 1 0 0 0" 's/is_armed = 1)/&; STEP(sleeping[me] = ticket[me]); STEP(!sleeping[me])/' "no attempt between arming and sleeping"
     caught "2 1 0 0 0 0 1" 's/owed_slice\[WRITER\] = 1;//' "a writer's sleeps are not in slices"
+}
+
+check_forward() {
+    names=(WORKERS RESULTS CRASHES EXPIRIES)
+    echo "sizes: ${names[*],,}"
+    holds "2 2 2 2"
+    holds "3 1 1 2"
+
+    caught "2 1 1 0" 's/record = (record > admitted -> 0 : record)/skip/' "a record outlasts a commit that was never made"
+    caught "2 2 1 0" 's/:: promised > admitted ->/:: promised > admitted \&\& !reserved[promiser] ->/' "repair leaves half of a group"
+    caught "2 1 1 0" 's/has_history = has_history || holder == me;//' "a crash leaves no history"
+    caught "2 1 0 1" 's/STEP(succeeded = (succeeded && !was_revoked).*/STEP(succeeded = 1);/' "a stale holder frees the record"
 }
 
 "check_$model"

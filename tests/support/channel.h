@@ -19,6 +19,8 @@
     (&(shmq_writer_options){.struct_size = sizeof(shmq_writer_options), __VA_ARGS__})
 #define READER_OPTIONS(...)                                                                        \
     (&(shmq_reader_options){.struct_size = sizeof(shmq_reader_options), __VA_ARGS__})
+#define SEND_OPTIONS(...)                                                                          \
+    (&(shmq_send_options){.struct_size = sizeof(shmq_send_options), __VA_ARGS__})
 #define DRAIN_OPTIONS(...)                                                                         \
     (&(shmq_drain_options){                                                                        \
         .struct_size = sizeof(shmq_drain_options), .older_than_ns = -1, __VA_ARGS__})

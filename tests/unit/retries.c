@@ -206,6 +206,61 @@ static void a_last_try_is_held_alone(void **state)
     assert_delivers(c.r, "b c");
 }
 
+static void a_release_or_a_close_uses_up_no_attempt(void **state)
+{
+    struct ends c = open_ends(CONFIG(.max_deliveries = 2));
+    send_words(c.w, "a");
+    for (uint32_t round = 0; round < 3; round++) {
+        shmq_msg msg = take(c.r, "a");
+        assert_int_equal(msg.deliveries, 2 * round + 1);
+        assert_int_equal(shmq_attempt(&msg), 1);
+        assert_ok(shmq_release(c.r, &msg));
+        shmq_reader *leaver = open_reader(c.name);
+        take(leaver, "a");
+        close_reader(leaver);
+    }
+    for (uint32_t attempt = 1; attempt <= 2; attempt++) {
+        assert_int_equal(status_of(c.name)->dead, 0);
+        shmq_msg msg = take(c.r, "a");
+        assert_int_equal(shmq_attempt(&msg), attempt);
+        assert_ok(shmq_nack(c.r, &msg, 0, NULL));
+    }
+    assert_int_equal(status_of(c.name)->dead, 1);
+    assert_int_equal(status_of(c.name)->messages[0].deliveries, 8);
+}
+
+static void last_tries_hide_no_redelivery_from_a_reader_that_holds_something(void **state)
+{
+    for (uint32_t format = 1; format <= 2; format++) {
+        struct ends c = open_ends(CONFIG(.max_deliveries = 1, .format = format));
+        send_words(c.w, "a b c d e");
+        shmq_reader *other = open_reader(c.name);
+        shmq_msg first[3];
+        size_t count;
+        assert_ok(shmq_recv_batch(other, first, 3, &count, SHMQ_NOWAIT));
+        take(c.r, "d");
+        shmq_msg behind = take(c.r, "e");
+        close_reader(other);
+        child_crash(hold_all, c.name);
+        drain(c.name, NULL);
+        assert_ok(shmq_release(c.r, &behind));
+        take(c.r, "e");
+        assert_int_equal(status_of(c.name)->queued, 3);
+    }
+}
+
+static void a_redelivery_does_not_cost_the_newest_message_its_place(void **state)
+{
+    for (uint32_t format = 1; format <= 2; format++) {
+        const char *name = new_channel(
+            CONFIG(.capacity = 1, .full_mode = SHMQ_FULL_DROP_OLDEST, .format = format));
+        send_words(open_writer(name), "1");
+        child_crash(hold_one, name);
+        send_words(open_writer(name), "2 3 4 5");
+        assert_delivers(open_reader(name), "1 5");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -221,6 +276,9 @@ int main(void)
         TEST(a_message_that_kills_each_reader_becomes_a_dead_letter),
         TEST(poison_does_not_take_its_batch_with_it),
         TEST(a_last_try_is_held_alone),
+        TEST(a_release_or_a_close_uses_up_no_attempt),
+        TEST(last_tries_hide_no_redelivery_from_a_reader_that_holds_something),
+        TEST(a_redelivery_does_not_cost_the_newest_message_its_place),
     };
     return RUN_TESTS(tests);
 }

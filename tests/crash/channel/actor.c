@@ -130,6 +130,20 @@ int put(size_t size, int64_t timeout_ns)
     return rc;
 }
 
+int put_with(size_t size, shmq_send_options options)
+{
+    unsigned char bytes[SIZE_MAX_BYTES];
+    shmq_writer *w = my_writer();
+    options.tag = new_item(size, bytes).tag;
+    book->entries[options.tag].out_of_turn = options.delay_ns || options.priority;
+    book->entries[options.tag].short_lived = options.ttl_ns;
+    int rc;
+    CALL(rc, SHMQ_NOWAIT, shmq_send_with(w, bytes, size, &options, SHMQ_NOWAIT));
+    if (rc == SHMQ_OK)
+        note_sent(options.tag);
+    return rc;
+}
+
 int put_batch(size_t count, size_t size, int64_t timeout_ns)
 {
     static unsigned char bytes[BATCH_MAX][SIZE_MAX_BYTES];
@@ -231,7 +245,8 @@ static int note_received(int rc, size_t count)
     for (shmq_msg *first = &me.held[me.held_count], *m = first; m < first + count; m++) {
         book_entry(m);
         book_delivery(m, me.call);
-        assert_true(m == first || m[-1].deliveries > 1 || m->id > m[-1].id);
+        assert_true(m == first || m[-1].deliveries > 1 || book->entries[m[-1].tag].out_of_turn ||
+                    m->id > m[-1].id);
     }
     me.held_count += count;
     assert_true(me.held_count <= BATCH_MAX);

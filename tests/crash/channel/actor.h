@@ -29,6 +29,7 @@ shmq_writer *my_writer(void);
 shmq_reader *my_reader(void);
 
 int put(size_t size, int64_t timeout_ns);
+int put_with(size_t size, shmq_send_options options);
 int put_batch(size_t count, size_t size, int64_t timeout_ns);
 int flush(int64_t timeout_ns);
 

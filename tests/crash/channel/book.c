@@ -83,7 +83,7 @@ const char *book_describe(void)
     } totals[] = {
         {"sent", s->sent},       {"acked", s->acked},       {"dropped", s->dropped},
         {"drained", s->drained}, {"again", s->redelivered}, {"expired", s->expired},
-        {"crashes", s->crashes}, {"damaged", s->damaged},
+        {"crashes", s->crashes}, {"damaged", s->damaged},   {"outlived", s->outlived},
     };
     line[1] = '\0';
     FILE *text = fmemopen(line, sizeof line, "w");
@@ -137,8 +137,9 @@ static void audit_order(const struct entry *a)
             continue;
         require(a->id != b->id, a, "shares its id");
         require(a->id < b->id || !precedes(a->sending, b->sending), a, "was admitted late");
-        require(a->id < b->id || !precedes(a->first_delivery, b->first_delivery), a,
-                "was delivered early");
+        require(a->id < b->id || a->out_of_turn || b->out_of_turn ||
+                    !precedes(a->first_delivery, b->first_delivery),
+                a, "was delivered early");
     }
 }
 
@@ -148,7 +149,7 @@ void book_audit(void)
     FOR_EACH_ENTRY (e) {
         unsigned ends = e->acks + e->drops;
         require(e->sent || (!ends && !e->deliveries), e, "was never sent, and yet arrived");
-        require(!e->sent || ends || e->saved, e, "was lost");
+        require(!e->sent || ends || e->saved || e->short_lived, e, "was lost");
         require(ends <= 1, e, "ended twice");
         require(!e->drops || !e->deliveries, e, "was both delivered and dropped");
         require(e->deliveries <= 1 + e->excuses, e, "was repeated without cause");
@@ -157,13 +158,14 @@ void book_audit(void)
         expected.sent += e->sent && !e->in_base;
         expected.acked += e->acks;
         expected.dropped += e->drops;
-        expected.drained += e->sent && !ends;
+        *(e->short_lived ? &expected.outlived : &expected.drained) += e->sent && !ends;
     }
     const shmq_status *s = status_of(book->name);
     assert_int_equal(s->sent, expected.sent);
     assert_int_equal(s->acked, expected.acked);
     assert_int_equal(s->dropped, expected.dropped);
     assert_int_equal(s->drained, expected.drained);
+    assert_int_equal(s->outlived, expected.outlived);
     assert_int_equal(s->redelivered, expected.redelivered + book->redeliveries);
     assert_int_equal(s->crashes, expected.crashes);
     assert_true(book->revoking || book->stale_leases <= s->expired);

@@ -15,10 +15,12 @@ struct entry {
     uint64_t id;
     struct span sending, first_delivery;
     bool sent;
-    bool bequeathed; /* offered at capacity 0 by a writer that then died: it may yet be taken */
-    bool in_base;    /* it is counted in book.base.sent */
-    bool condemned;  /* a reader dead-lettered it */
-    bool saved;      /* a drain showed it or a purge named it, and may have freed it */
+    bool bequeathed;  /* offered at capacity 0 by a writer that then died: it may yet be taken */
+    bool in_base;     /* it is counted in book.base.sent */
+    bool out_of_turn; /* it has a delay or a priority */
+    bool short_lived; /* it has a time to live */
+    bool condemned;   /* a reader dead-lettered it */
+    bool saved;       /* a drain showed it or a purge named it, and may have freed it */
     unsigned acks, drops;  /* that succeeded */
     unsigned deliveries;   /* that were seen */
     unsigned highest_told; /* of shmq_msg.deliveries */

@@ -1,0 +1,150 @@
+/* Delays, priorities, times to live, and the channel's retry delay. */
+#include "support/channel.h"
+
+#include <string.h>
+
+#define HOUR SHMQ_MS(3600000)
+
+static int send_with(shmq_writer *w, const char *word, const shmq_send_options *options)
+{
+    return shmq_send_with(w, word, strlen(word), options, SHMQ_NOWAIT);
+}
+
+static void higher_priorities_go_first_and_equal_ones_in_order(void **state)
+{
+    struct ends c = open_ends(NULL);
+    send_words(c.w, "d");
+    assert_ok(send_with(c.w, "b", SEND_OPTIONS(.priority = 1)));
+    assert_ok(send_with(c.w, "a", SEND_OPTIONS(.priority = 255, .tag = 7)));
+    assert_ok(send_with(c.w, "c", SEND_OPTIONS(.priority = 1)));
+    assert_ok(send_with(c.w, "e", SEND_OPTIONS(.ttl_ns = HOUR)));
+    send_words(c.w, "f");
+    shmq_msg first = take(c.r, "a");
+    assert_int_equal(first.tag, 7);
+    assert_ok(shmq_nack(c.r, &first, 0, NULL));
+    assert_delivers(c.r, "a b c d e f");
+    assert_int_equal(status_of(c.name)->redelivered, 1);
+}
+
+static void a_delayed_message_comes_no_sooner_and_as_a_first_delivery(void **state)
+{
+    struct ends c = open_ends(NULL);
+    int64_t sent_ns = now_ns();
+    assert_ok(send_with(c.w, "a", SEND_OPTIONS(.delay_ns = SHMQ_MS(30))));
+    assert_ok(shmq_writer_complete(c.w, NULL));
+    shmq_msg msg;
+    assert_ok(shmq_recv(c.r, &msg, PATIENCE));
+    assert_true(now_ns() - sent_ns >= SHMQ_MS(30));
+    assert_int_equal(msg.deliveries, 1);
+    assert_rc(SHMQ_ETIMEDOUT, shmq_flush(c.w, SHMQ_NOWAIT));
+    assert_ok(shmq_ack(c.r, &msg));
+    assert_ok(shmq_flush(c.w, SHMQ_NOWAIT));
+    assert_rc(SHMQ_ECLOSED, shmq_recv(c.r, &msg, SHMQ_NOWAIT));
+}
+
+static void delayed_messages_have_room_of_their_own(void **state)
+{
+    struct ends c = open_ends(CONFIG(.capacity = 2, .spare_slots = 1, .max_delayed = 3));
+    for (int i = 0; i < 3; i++)
+        assert_ok(send_with(c.w, "later", SEND_OPTIONS(.delay_ns = HOUR)));
+    assert_rc(SHMQ_ETIMEDOUT, send_with(c.w, "later", SEND_OPTIONS(.delay_ns = HOUR)));
+    send_words(c.w, "a b");
+    assert_int_equal(status_of(c.name)->delayed_held, 3);
+    assert_delivers(c.r, "a b");
+}
+
+static void they_leave_half_of_the_memory_to_the_ready_ones(void **state)
+{
+    static const char quarter[1024];
+    struct ends c = open_ends(CONFIG(.max_size = 2048, .memory = 4096));
+    for (int i = 0; i < 3; i++)
+        assert_rc(i < 2 ? SHMQ_OK : SHMQ_ETIMEDOUT,
+                  shmq_send_with(c.w, quarter, sizeof quarter, SEND_OPTIONS(.delay_ns = HOUR),
+                                 SHMQ_NOWAIT));
+    assert_ok(send_pattern(c.w, 2048, 1, SHMQ_NOWAIT));
+}
+
+static void an_outlived_message_is_counted_and_not_delivered(void **state)
+{
+    struct ends c = open_ends(NULL);
+    assert_ok(send_with(c.w, "a", SEND_OPTIONS(.ttl_ns = 1)));
+    assert_ok(send_with(c.w, "b", SEND_OPTIONS(.ttl_ns = 1, .priority = 1)));
+    send_words(c.w, "c");
+    assert_delivers(c.r, "c");
+    const shmq_status *s = status_of(c.name);
+    assert_int_equal(s->outlived, 2);
+    assert_int_equal(s->acked, 1);
+    assert_int_equal(s->sent, 3);
+}
+
+static void it_makes_room_for_a_writer_even_with_no_reader(void **state)
+{
+    shmq_writer *w = open_writer(new_channel(CONFIG(.capacity = 1)));
+    assert_ok(send_with(w, "a", SEND_OPTIONS(.ttl_ns = SHMQ_MS(1))));
+    assert_ok(shmq_send(w, "b", 1, PATIENCE));
+}
+
+static void the_retry_delay_doubles_up_to_its_most(void **state)
+{
+    struct ends c = open_ends(CONFIG(.retry_delay_ns = SHMQ_MS(10),
+                                     .retry_delay_max_ns = SHMQ_MS(40), .max_deliveries = 0));
+    send_words(c.w, "a");
+    shmq_msg msg = take(c.r, "a");
+    for (int attempt = 1; attempt <= 5; attempt++) {
+        int64_t delay_ns = SHMQ_MS(attempt < 3 ? 10 * attempt : 40);
+        int64_t nacked_ns = now_ns();
+        assert_ok(shmq_nack(c.r, &msg, 0, NULL));
+        assert_in_range(status_of(c.name)->messages[0].delay_ns, 0, delay_ns);
+        assert_ok(shmq_recv(c.r, &msg, PATIENCE));
+        assert_true(now_ns() - nacked_ns >= delay_ns);
+    }
+}
+
+static void it_follows_crashes_and_lost_leases_but_no_release(void **state)
+{
+    struct ends c = open_ends(CONFIG(.retry_delay_ns = HOUR));
+    send_words(c.w, "a");
+    shmq_msg msg = take(c.r, "a");
+    assert_ok(shmq_release(c.r, &msg));
+    child_crash(hold_one, c.name);
+    drain(c.name, NULL);
+    assert_in_range(status_of(c.name)->messages[0].delay_ns, HOUR / 2, HOUR);
+
+    c = open_ends(CONFIG(.retry_delay_ns = HOUR, .lease_ns = SHMQ_MS(1)));
+    send_words(c.w, "a");
+    take(c.r, "a");
+    WAIT_UNTIL(shmq_recv(c.r, &msg, SHMQ_NOWAIT) == SHMQ_OK || status_of(c.name)->expired);
+    assert_in_range(status_of(c.name)->messages[0].delay_ns, HOUR / 2, HOUR);
+}
+
+static void what_cannot_be_kept_is_refused(void **state)
+{
+    shmq_writer *w = open_writer(new_channel(NULL));
+    assert_rc(SHMQ_EINVAL, send_with(w, "a", SEND_OPTIONS(.priority = 256)));
+    assert_rc(SHMQ_EINVAL, send_with(w, "a", SEND_OPTIONS(.delay_ns = -1)));
+    assert_rc(SHMQ_EINVAL, send_with(w, "a", SEND_OPTIONS(.delay_ns = 2, .ttl_ns = 2)));
+    assert_rc(SHMQ_EINVAL,
+              shmq_create(unique_name(), CONFIG(.retry_delay_ns = 2, .retry_delay_max_ns = 1)));
+    assert_rc(SHMQ_EINVAL, shmq_create(unique_name(), CONFIG(.retry_delay_ns = 2, .format = 1)));
+
+    w = open_writer(new_channel(CONFIG(.format = 1)));
+    assert_ok(send_with(w, "a", SEND_OPTIONS(.tag = 1)));
+    assert_rc(SHMQ_EVERSION, send_with(w, "a", SEND_OPTIONS(.priority = 1)));
+    assert_contains(shmq_last_error(), "shmq-restore");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(higher_priorities_go_first_and_equal_ones_in_order),
+        TEST(a_delayed_message_comes_no_sooner_and_as_a_first_delivery),
+        TEST(delayed_messages_have_room_of_their_own),
+        TEST(they_leave_half_of_the_memory_to_the_ready_ones),
+        TEST(an_outlived_message_is_counted_and_not_delivered),
+        TEST(it_makes_room_for_a_writer_even_with_no_reader),
+        TEST(the_retry_delay_doubles_up_to_its_most),
+        TEST(it_follows_crashes_and_lost_leases_but_no_release),
+        TEST(what_cannot_be_kept_is_refused),
+    };
+    return RUN_TESTS(tests);
+}
