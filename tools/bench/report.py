@@ -111,7 +111,7 @@ def headline_row(case: Json, title: str, names: list[str]) -> list[str]:
     best = (min if case["unit"] == "ns" else max)(found.values(), default=None)
     cells = {name: f"**{figure(value)}**" if value == best else figure(value)
              for name, value in found.items()}
-    return [title, *(cells.get(name, "") for name in names)]
+    return [title, *(cells.get(name, "") for name in names), case["placement"]]
 
 
 def headlines(report: Json) -> str:
@@ -119,7 +119,7 @@ def headlines(report: Json) -> str:
     if missing := [name for rows, _ in HEADLINES for name in rows if name not in cases]:
         raise ValueError(f"the README needs the cases {', '.join(missing)}")
     return "\n".join(
-        table(["", *columns.values()],
+        table(["", *columns.values(), "cores"],
               [headline_row(cases[name], title, list(columns)) for name, title in rows.items()])
         for rows, columns in HEADLINES)
 
