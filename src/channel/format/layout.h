@@ -1,7 +1,7 @@
 /*
  * The bytes of a channel, in every format. docs/format.md has the same as tables.
  *
- * A slot's word is the truth about its message. The order ring, the retry heap, the arena's map and
+ * A slot's word is the truth about its message. The order ring, the heaps, the arena's map and
  * the cursors are derived from the words, and recovery/repair.c computes them afresh after a death.
  *
  * A newer format moves nothing. It gives a meaning to bytes that were reserved, and adds side
@@ -269,5 +269,10 @@ PINNED(offsetof(struct shared, message) == 384 && offsetof(struct shared, writer
 PINNED(offsetof(struct shared, readers) == 768 && offsetof(struct shared, readers.head) == 896);
 PINNED(offsetof(struct shared, error) == 2048 && offsetof(struct shared, crashes) == 3328);
 PINNED(offsetof(struct shared, spare_settings) == 4096 && sizeof(struct shared) == 8192);
+PINNED(offsetof(struct shared, settings.features) == 128 &&
+       offsetof(struct shared, status.delayed) == 288);
+PINNED(offsetof(struct shared, writers.claim_start) == 656 &&
+       offsetof(struct shared, writers.promised) == 680);
+PINNED(offsetof(struct channel_participant, marked) == 80);
 
 #endif
