@@ -38,11 +38,13 @@ typedef struct shmq_client_options {
     /* For replies over 128 bytes that wait to be collected; at least max_reply_size is allocated.
      * 0: enough for max_calls of the largest, but at most 2 MiB. */
     uint64_t reply_memory;
+    uint32_t spin; /* a shmq_spin, for the wait for a reply */
+    uint32_t unused_;
 } shmq_client_options;
 
 #define SHMQ_CLIENT_OPTIONS_INIT                                                                   \
     {                                                                                              \
-        sizeof(shmq_client_options), 0, NULL, SHMQ_NOWAIT, NULL, 0, 0, 0                           \
+        sizeof(shmq_client_options), 0, NULL, SHMQ_NOWAIT, NULL, 0, 0, 0, 0, 0                     \
     }
 
 /* How a call ended. data and reason are valid until the client's next call of any kind. */

@@ -74,7 +74,8 @@ int inbox_open(struct inbox *inbox, shmq_writer *requests, const shmq_client_opt
     int rc = create(name, config_for(shmq_writer_config(requests), options), &claim);
     if (rc != SHMQ_OK)
         return rc;
-    shmq_reader_options reading = {sizeof reading, .cancel = options->cancel};
+    shmq_reader_options reading = {sizeof reading, .spin = options->spin,
+                                   .cancel = options->cancel};
     rc = shmq_reader_open(name, &reading, &inbox->reader);
     shmq_claim_close(claim); /* unlike a handle, it would live on in a forked child */
     if (rc != SHMQ_OK) {

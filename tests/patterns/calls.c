@@ -267,6 +267,7 @@ static void channels_that_cannot_carry_calls_are_refused(void **state)
               shmq_client_open(new_channel(CONFIG(.full_mode = SHMQ_FULL_DROP_OLDEST)), NULL, &c));
     assert_rc(SHMQ_EINVAL,
               shmq_client_open(new_channel(NULL), CLIENT_OPTIONS(.max_calls = 4097), &c));
+    assert_rc(SHMQ_EINVAL, shmq_client_open(new_channel(NULL), CLIENT_OPTIONS(.spin = 9), &c));
     assert_int_equal(count_reply_channels(), 0);
 }
 
