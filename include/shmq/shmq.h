@@ -752,10 +752,10 @@ typedef struct shmq_status {
     uint64_t memory_dead; /* the part of memory_used that dead letters hold */
 
     uint64_t reserved, queued, leased, dead;
-    uint64_t delayed;  /* the part of queued that is not yet due */
-    uint64_t orphaned; /* the part of reserved and leased that crashed processes hold */
-    uint64_t damaged;  /* slots that make no sense; counted nowhere else */
-    int64_t oldest_queued_ns;
+    uint64_t delayed;         /* the part of queued that is not yet due */
+    uint64_t orphaned;        /* the part of reserved and leased that crashed processes hold */
+    uint64_t damaged;         /* slots that make no sense; counted nowhere else */
+    int64_t oldest_queued_ns; /* for one that was sent with a delay, since it fell due */
     int64_t oldest_lease_ns;
 
     /* Totals. At rest, sent = queued + leased + dead + acked + dropped + drained + outlived. */

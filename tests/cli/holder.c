@@ -3,7 +3,7 @@
  * "ready", and keeps it until stdin ends.
  *
  * Usage: holder NAME lease COUNT | NAME dead-letter[-all] REASON | NAME reserve SIZE | NAME lock -
- *               | NAME readers-lock -
+ *               | NAME readers-lock - | NAME forward-and-keep OUTPUT
  */
 #include <shmq/shmq.h>
 #include <signal.h>
@@ -46,6 +46,18 @@ static void keep_readers_lock(shmq_reader *reader, const shmq_msg *msg)
     check(shmq_annotate(reader, msg, mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)));
 }
 
+/* The output must remember an input for as long as a lost lease on it is held. */
+static void forward_and_keep(const char *name, shmq_reader *reader, shmq_writer *writer)
+{
+    shmq_msg lost, again;
+
+    check(shmq_recv(reader, &lost, SHMQ_FOREVER));
+    shmq_drain_options options = {sizeof options, SHMQ_DRAIN_REQUEUE, lost.id, .older_than_ns = -1};
+    check(shmq_drain(name, &options, NULL));
+    check(shmq_recv(reader, &again, SHMQ_FOREVER));
+    check(shmq_forward(reader, &again, writer, again.data, again.size, SHMQ_FOREVER));
+}
+
 int main(int argc, char **argv)
 {
     shmq_writer *writer = NULL;
@@ -65,6 +77,10 @@ int main(int argc, char **argv)
         check(shmq_reader_open(argv[1], NULL, &reader));
         check(shmq_recv(reader, &msg, SHMQ_FOREVER));
         keep_readers_lock(reader, &msg);
+    } else if (strcmp(argv[2], "forward-and-keep") == 0) {
+        check(shmq_reader_open(argv[1], NULL, &reader));
+        check(shmq_writer_open(argv[3], NULL, &writer));
+        forward_and_keep(argv[1], reader, writer);
     } else if (strcmp(argv[2], "lease") == 0) {
         check(shmq_reader_open(argv[1], NULL, &reader));
         for (unsigned long count = strtoul(argv[3], NULL, 10); count > 0; count--)

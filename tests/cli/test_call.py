@@ -115,3 +115,12 @@ def test_channels_that_cannot_carry_calls_are_refused(run, name, new_name):
     ended = new_name()
     run("shmq-send", ended, "--create", "--complete")
     assert b"complete" in run("shmq-call", ended, "x", code=1).stderr
+
+
+def test_monitoring_leaves_reply_channels_out(run, spawn, stat, wait_for, name):
+    run("shmq-create", name)
+    spawn("shmq-call", name, "x")
+    wait_for(lambda: stat(name)["queued"] == 1)
+    assert b"reply." in run("shmq-stat").stdout
+    assert b"reply." not in run("shmq-stat", "--prometheus").stdout
+    assert b"reply." not in run("shmq-stat", "--check", "--min-readers", 2, code=1).stderr

@@ -178,3 +178,31 @@ def test_damage_is_shown_and_the_rest_can_be_saved(run, name, stat, follow, tmp_
     run("shmq-stat", name, "--check", code=1)
     follow("--all")
     assert (tmp_path / f"{name}.saved").read_text() == "intact\n" and kinds(stat(name)) == []
+
+
+def test_a_lease_that_splits_the_memory_is_named(run, spawn, name, stat, hold, wait_for):
+    run("shmq-send", name, "--create", "--memory", "8k", "x" * 4000, "y" * 200)
+    run("shmq-recv", name, "--count", 1)
+    holder = hold(name, "lease", 1)
+    spawn("shmq-send", name, "z" * 6000)
+    wait_for(lambda: "blocked" in kinds(stat(name)))
+    status = stat(name)
+    assert (status["memory_wanted"], status["memory_blocker"]) == (6000, dict(pid=holder.pid, id=2))
+    text = " ".join(run("shmq-stat", name).stdout.decode().split())
+    assert f"message 2, which pid {holder.pid} holds, is in the way" in text
+
+
+@pytest.mark.parametrize("settings, size", [(("--capacity", 1, "--spare-slots", 1), 1),
+                                            (("--memory", "4k"), 2000)])
+def test_a_dropping_channel_that_dead_letters_fill_is_urgent(
+        run, name, stat, dead_letter, follow, settings, size):
+    run("shmq-create", name, "--full", "drop-oldest", *settings)
+    dead_letter(name, "x" * size)
+    assert "dead-full" not in kinds(stat(name))
+    dead_letter(name, "x" * size)
+    run("shmq-send", name, "y" * size)
+    status = stat(name)
+    assert (status["queued"], status["dropped"]) == (0, 1)
+    assert status["problems"][0]["kind"] == "dead-full" and status["problems"][0]["urgent"]
+    follow("--purge-dead")
+    assert "dead-full" not in kinds(stat(name))

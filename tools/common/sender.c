@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "common/messages.h"
@@ -34,9 +35,11 @@ static int send_some(const struct sender *sender, shmq_item *items, size_t count
 
 static int send_items(struct sender *sender, shmq_item *items, size_t count)
 {
+    size_t skipped = MIN(count, sender->skip - sender->skipped);
     int rc = SHMQ_OK;
 
-    for (size_t done = 0, sent = 0; done < count && rc == SHMQ_OK; done += sent) {
+    sender->skipped += skipped;
+    for (size_t done = skipped, sent = 0; done < count && rc == SHMQ_OK; done += sent) {
         rc = send_some(sender, items + done, count - done, &sent);
         sender->sent += sent;
     }
@@ -53,7 +56,7 @@ static int refuse_oversized(const struct sender *sender, const char *what)
 {
     report("cannot send %s %" PRIu64 " to \"%s\": it is over the max-size of %" PRIu64
            " bytes; %" PRIu64 " %s sent before it",
-           what, sender->sent + 1, sender->name, sender->max_size, sender->sent,
+           what, sender->skipped + sender->sent + 1, sender->name, sender->max_size, sender->sent,
            was_or_were(sender->sent));
     hint("%s", sender->calls->max_size_hint);
     return EXIT_FAILURE;
@@ -113,7 +116,8 @@ static int refuse_truncated(const struct sender *sender)
 {
     report("cannot send record %" PRIu64 " to \"%s\": the input ends inside it; %" PRIu64
            " %s sent before it",
-           sender->sent + 1, sender->name, sender->sent, was_or_were(sender->sent));
+           sender->skipped + sender->sent + 1, sender->name, sender->sent,
+           was_or_were(sender->sent));
     return EXIT_FAILURE;
 }
 

@@ -28,7 +28,8 @@ struct sender {
     void *writer; /* these two are set by the caller, before sender_run() */
     uint64_t max_size;
 
-    uint64_t sent;
+    uint64_t skip; /* how many messages to pass over first. The caller may set it */
+    uint64_t skipped, sent;
 };
 
 /* Both report a failure, and return the exit code. The first comes before anything is created. */

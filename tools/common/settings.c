@@ -57,6 +57,22 @@ const char *set_wait(const struct verb_option *option, const char *text)
     return text == NULL ? NULL : set_time(option, text);
 }
 
+static const char *set_retry_delay(const struct verb_option *option, const char *text)
+{
+    shmq_config *target = option->target;
+    const char *dots = strstr(text, "..");
+    char *first = must(strndup(text, dots != NULL ? (size_t)(dots - text) : strlen(text)));
+    bool is_valid = parse_time(first, &target->retry_delay_ns);
+
+    free(first);
+    target->retry_delay_max_ns = 0;
+    if (is_valid && dots != NULL)
+        is_valid = parse_time(dots + 2, &target->retry_delay_max_ns) &&
+                   target->retry_delay_ns > 0 &&
+                   target->retry_delay_ns <= target->retry_delay_max_ns;
+    return is_valid ? NULL : "a time such as 5s, or a rising range such as 100ms..1m";
+}
+
 static bool single_writer, single_reader, containers;
 static int full_mode;
 
@@ -73,6 +89,11 @@ const struct verb_option settings_options[] = {
      set_number32, &config.max_deliveries, .max = 65535},
     {"lease", "TIME", "take a message back from a reader that holds it this long (never)", set_time,
      .target = &config.lease_ns},
+    {"retry-delay", "TIME[..MAX]",
+     "how long a message that failed waits; it doubles with each failure, up to MAX (0)",
+     set_retry_delay, .target = &config},
+    {"max-delayed", "N", "room beyond capacity for messages sent with a delay (spare-slots)",
+     set_number32, &config.max_delayed, .min = 1, .max = SLOTS_MAX},
     {"mode", "OCTAL", "file permissions, whatever the umask (0600)", set_mode,
      .target = &config.mode},
     {"group", "GROUP", "the group that --mode speaks of (your own)", set_group,

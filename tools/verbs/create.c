@@ -1,6 +1,7 @@
 /* shmq-create: makes a channel, or checks that the one there has the settings asked for. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "common/messages.h"
 #include "common/settings.h"
@@ -21,6 +22,19 @@ static struct short_text lease_text(uint64_t ns)
     return ns == 0 ? (struct short_text){"none"} : time_text((int64_t)ns);
 }
 
+static struct short_text longest_text(uint64_t ns)
+{
+    struct short_text out;
+
+    snprintf(out.text, sizeof out.text, "up to %.20s", time_text((int64_t)ns).text);
+    return out;
+}
+
+static uint64_t longest_retry_delay(const shmq_config *config)
+{
+    return (uint64_t)MAX(config->retry_delay_ns, config->retry_delay_max_ns);
+}
+
 /* The library allocates payload memory in whole blocks. */
 static uint64_t in_blocks(uint64_t bytes)
 {
@@ -36,6 +50,9 @@ static int compare_configs(const char *name, const shmq_config *has, const shmq_
         {"full", has->full_mode, wants->full_mode, full_text},
         {"max-deliveries", has->max_deliveries, wants->max_deliveries, number_text},
         {"lease", (uint64_t)has->lease_ns, (uint64_t)wants->lease_ns, lease_text},
+        {"retry-delay", (uint64_t)has->retry_delay_ns, (uint64_t)wants->retry_delay_ns, lease_text},
+        {"retry-delay", longest_retry_delay(has), longest_retry_delay(wants), longest_text},
+        {"max-delayed", has->max_delayed, wants->max_delayed, number_text},
         {"mode", has->mode, wants->mode, mode_text},
         {"group", has->group, wants->group, number_text},
         {"single-writer", has->flags & SHMQ_SINGLE_WRITER, SHMQ_SINGLE_WRITER, flag_text},

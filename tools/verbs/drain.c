@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/json.h"
@@ -12,6 +13,8 @@
 #include "verbs/verbs.h"
 
 static bool discard, from_crashed, all, purge_dead, requeue_dead, requeue;
+static bool forget_forwards;
+static const char *forget_producer;
 static bool print, dry_run, as_json;
 static uint64_t id, pid;
 static int64_t older_than_ns = -1;
@@ -64,7 +67,7 @@ static void print_object(FILE *out, const char *name, const struct outcome *outc
     print_json(out, object);
 }
 
-static void print_report(const char *name, const shmq_drain_report *done)
+static void print_report(const char *name, const shmq_drain_report *done, uint64_t forwards)
 {
     char bytes[48];
 
@@ -85,6 +88,8 @@ static void print_report(const char *name, const shmq_drain_report *done)
          " that a live reader took first"},
         {"damaged", done->damaged, all ? "freed" : "found", all ? "would free" : "found",
          "damaged slot", all ? "" : ", which --all frees"},
+        {"producers_forgotten", forget_producer != NULL, "forgot", "would forget", "producer", ""},
+        {"forwards_forgotten", forwards, "forgot", "would forget", "forwarded input", ""},
         {0},
     };
     (as_json ? print_object : print_sentences)(print ? stderr : stdout, name, outcomes);
@@ -111,6 +116,37 @@ static uint32_t chosen_flags(void)
            (dry_run ? SHMQ_DRAIN_DRY_RUN : 0);
 }
 
+static bool has_producer(const shmq_status *status, const char *producer)
+{
+    for (size_t i = 0; i < status->producer_count; i++)
+        if (strcmp(status->producers[i].name, producer) == 0)
+            return true;
+    return false;
+}
+
+/* Sets *forwards to how many of those there were, and returns the exit code. */
+static int forget(const char *name, uint64_t *forwards)
+{
+    shmq_status *status;
+    int rc = shmq_stat(name, 0, &status);
+
+    if (rc != SHMQ_OK)
+        return exit_code_for(rc, name);
+    bool is_unknown = forget_producer != NULL && !has_producer(status, forget_producer);
+    *forwards = forget_forwards ? status->forwards_remembered : 0;
+    shmq_status_free(status);
+    if (is_unknown) {
+        report("cannot forget \"%s\": \"%s\" has no such producer", forget_producer, name);
+        hint("\"shmq-stat %s\" lists its producers", name);
+        return EXIT_FAILURE;
+    }
+    if (forget_producer != NULL && !dry_run)
+        rc = shmq_forget_producer(name, forget_producer);
+    if (rc == SHMQ_OK && *forwards > 0 && !dry_run)
+        rc = shmq_forget_forwards(name, 0);
+    return exit_code_for(rc, name);
+}
+
 static int run_drain(const struct operands *operands)
 {
     const char *name = operands->values[0];
@@ -130,6 +166,10 @@ static int run_drain(const struct operands *operands)
         return EXIT_USAGE;
     catch_stop_signals();
 
+    uint64_t forwards = 0;
+    if ((forget_producer != NULL || forget_forwards) && forget(name, &forwards) != EXIT_SUCCESS)
+        return EXIT_FAILURE;
+
     int rc = shmq_drain(name, &request, &done);
     record_writer_free(&output);
     if (rc > 0) {
@@ -140,7 +180,7 @@ static int run_drain(const struct operands *operands)
         return status;
     }
     if (rc == SHMQ_OK)
-        print_report(name, &done);
+        print_report(name, &done, forwards);
     return exit_code_for(rc, name);
 }
 
@@ -165,6 +205,16 @@ static const struct verb_option requeuing[] = {
     {0},
 };
 
+static const struct verb_option forgetting[] = {
+    {"forget-producer", "NAME", "this producer's count, so that it starts again from 0", set_text,
+     .target = &forget_producer},
+    {"forget-forwards", NULL,
+     "which inputs have had their results sent here; one that is still in its channel may then be "
+     "forwarded twice",
+     set_flag, .target = &forget_forwards},
+    {0},
+};
+
 static const struct verb_option reporting[] = {
     {"dry-run", NULL, "change nothing, and say what would be done", set_flag, .target = &dry_run},
     {"json", NULL, "give the summary as JSON", set_flag, .target = &as_json},
@@ -186,6 +236,7 @@ const struct verb drain_verb = {
                "shmq-drain jobs --requeue --older-than 10m",
     .groups = {{"What to free", freeing},
                {"What to queue again", requeuing},
+               {"What to forget", forgetting},
                {"Output", reporting},
                {NULL, record_options}},
     .min_operands = 1,

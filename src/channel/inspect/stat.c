@@ -74,6 +74,15 @@ static void read_message(const struct channel *ch, const struct description *d, 
         info->ttl_ns = expires_ns > d->now_ns ? clock_span(d->now_ns, expires_ns) : -1;
 }
 
+/* A message that was sent with a delay is no backlog until it is due. */
+static int64_t waited_ns(const struct channel *ch, const struct description *d, uint32_t index,
+                         const shmq_message_info *info)
+{
+    if (index < ch->ordinary_slots)
+        return info->age_ns;
+    return MIN(info->age_ns, clock_span(load_relaxed(&ch->slots[index].due_ns), d->now_ns));
+}
+
 static void count_message(const struct channel *ch, struct description *d, uint32_t index,
                           uint64_t word, const shmq_message_info *info)
 {
@@ -91,7 +100,7 @@ static void count_message(const struct channel *ch, struct description *d, uint3
     case SHMQ_MESSAGE_QUEUED:
         s->queued++;
         s->delayed += info->delay_ns > 0;
-        raise_to(&s->oldest_queued_ns, info->age_ns);
+        raise_to(&s->oldest_queued_ns, waited_ns(ch, d, index, info));
         break;
     case SHMQ_MESSAGE_LEASED:
         s->leased++;

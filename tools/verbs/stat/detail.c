@@ -22,7 +22,10 @@ static void print_counts(const shmq_status *s)
     if (s->queued > 0)
         printf(", the oldest for %s", time_text(s->oldest_queued_ns).text);
     if (s->delayed > 0)
-        printf(", %" PRIu64 " not yet due for a retry", s->delayed);
+        printf(", %" PRIu64 " not yet due", s->delayed);
+    if (s->delayed_held > 0)
+        printf("\n  delayed   %" PRIu64 " of %" PRIu32 ", which take none of that capacity",
+               s->delayed_held, s->config->max_delayed);
     printf("\n  leased    %" PRIu64, s->leased);
     if (s->leased > 0)
         printf(", the oldest for %s", time_text(s->oldest_lease_ns).text);
@@ -33,10 +36,14 @@ static void print_counts(const shmq_status *s)
     printf("  memory    %s of %s for large payloads; the segment takes %s\n",
            size_text(s->memory_used).text, size_text(s->config->memory).text,
            size_text(s->segment_bytes).text);
+    if (s->forwards_remembered > 0)
+        printf("  forwards  %" PRIu64 " of %" PRIu64 " inputs are remembered, until their acks\n",
+               s->forwards_remembered, s->forwards_most);
     printf("  totals    sent %" PRIu64 ", acked %" PRIu64 ", dropped %" PRIu64 ", drained %" PRIu64
-           "\n            redelivered %" PRIu64 ", leases expired %" PRIu64 ", crashes %" PRIu64
-           "\n",
-           s->sent, s->acked, s->dropped, s->drained, s->redelivered, s->expired, s->crashes);
+           ", past their ttl %" PRIu64 "\n            redelivered %" PRIu64
+           ", leases expired %" PRIu64 ", crashes %" PRIu64 "\n",
+           s->sent, s->acked, s->dropped, s->drained, s->outlived, s->redelivered, s->expired,
+           s->crashes);
 }
 
 static void print_settings(const shmq_status *s)
@@ -50,6 +57,11 @@ static void print_settings(const shmq_status *s)
     printf("%s%s%s\n", c->flags & SHMQ_SINGLE_WRITER ? ", single-writer" : "",
            c->flags & SHMQ_SINGLE_READER ? ", single-reader" : "",
            c->flags & SHMQ_CONTAINERS ? ", containers" : "");
+    if (c->retry_delay_max_ns > c->retry_delay_ns)
+        printf("  retries   after %s, doubling up to %s\n", time_text(c->retry_delay_ns).text,
+               time_text(c->retry_delay_max_ns).text);
+    else if (c->retry_delay_ns > 0)
+        printf("  retries   after %s\n", time_text(c->retry_delay_ns).text);
     if (c->writers > 0)
         printf("  writers   %" PRIu64 " of %" PRIu32 " have finished\n", s->writers_finished,
                c->writers);
@@ -94,7 +106,40 @@ static void print_recent_crashes(const shmq_status *s)
     }
 }
 
-static void print_message(const shmq_message_info *m)
+static void print_producers(const shmq_status *s)
+{
+    if (s->producer_count > 0)
+        printf("\nProducers:\n  %7s  %12s  %s\n", "PID", "ADMITTED", "NAME");
+    for (size_t i = 0; i < s->producer_count; i++) {
+        const shmq_producer_info *p = &s->producers[i];
+
+        printf("  %7s  %12" PRIu64 "  ", p->pid != 0 ? number_text((uint64_t)p->pid).text : "-",
+               p->sequence);
+        print_escaped(p->name, strlen(p->name), 0);
+        printf("\n");
+    }
+}
+
+/* The columns for these are shown only where some message has a use for them. */
+static bool any_is_scheduled(const shmq_status *s)
+{
+    for (size_t i = 0; i < s->message_count; i++)
+        if (s->messages[i].priority > 0 || s->messages[i].delay_ns > 0 ||
+            s->messages[i].ttl_ns != 0)
+            return true;
+    return false;
+}
+
+static void print_schedule(const shmq_message_info *m)
+{
+    const char *no_ttl = m->ttl_ns < 0 ? "passed" : "-";
+
+    printf("%8" PRIu32 " %7s %7s  ", m->priority,
+           m->delay_ns > 0 ? time_text(m->delay_ns).text : "-",
+           m->ttl_ns > 0 ? time_text(m->ttl_ns).text : no_ttl);
+}
+
+static void print_message(const shmq_message_info *m, bool with_schedule)
 {
     const char *reason = m->note;
 
@@ -104,6 +149,8 @@ static void print_message(const shmq_message_info *m)
            message_state_name(m->state),
            m->owner_pid != 0 ? number_text((uint64_t)m->owner_pid).text : "-", m->deliveries,
            time_text(m->age_ns).text, size_text(m->size).text);
+    if (with_schedule)
+        print_schedule(m);
     print_escaped(reason, strlen(reason), 20);
     printf("  ");
     print_escaped(m->preview, m->preview_size, 0);
@@ -112,13 +159,16 @@ static void print_message(const shmq_message_info *m)
 
 static void print_messages(const shmq_status *s)
 {
+    bool with_schedule = any_is_scheduled(s);
+
     if (s->message_count == 0)
         printf("\nIt holds no messages.\n");
     else
-        printf("\nMessages:\n  %8s  %-8s %7s %10s %7s %6s  %-20s  %s\n", "ID", "STATE", "OWNER",
-               "DELIVERIES", "AGE", "SIZE", "REASON", "PREVIEW");
+        printf("\nMessages:\n  %8s  %-8s %7s %10s %7s %6s  %s%-20s  %s\n", "ID", "STATE", "OWNER",
+               "DELIVERIES", "AGE", "SIZE", with_schedule ? "PRIORITY  DUE IN     TTL  " : "",
+               "REASON", "PREVIEW");
     for (size_t i = 0; i < s->message_count && !ferror(stdout); i++)
-        print_message(&s->messages[i]);
+        print_message(&s->messages[i], with_schedule);
 }
 
 void print_detail(const struct channel *channel, bool with_messages)
@@ -130,6 +180,7 @@ void print_detail(const struct channel *channel, bool with_messages)
     print_settings(s);
     print_participants(s->participants, s->participant_count, s->config->flags);
     print_recent_crashes(s);
+    print_producers(s);
     if (with_messages)
         print_messages(s);
     print_problems(find_problems(channel));

@@ -1,6 +1,8 @@
 /* shmq-stat --json. Every field here is a promise to scripts: add, but never rename. */
 #include "common/json.h"
 
+#include <sys/param.h>
+
 #include "common/messages.h"
 #include "common/settings.h"
 #include "verbs/stat/stat.h"
@@ -38,6 +40,9 @@ static void put_settings(json_t *object, const shmq_config *c)
     put_text(object, "full", full_mode_name(c->full_mode));
     put_count(object, "max_deliveries", c->max_deliveries);
     put_seconds(object, "lease_seconds", c->lease_ns);
+    put_seconds(object, "retry_delay_seconds", c->retry_delay_ns);
+    put_seconds(object, "retry_delay_max_seconds", MAX(c->retry_delay_ns, c->retry_delay_max_ns));
+    put_count(object, "max_delayed", c->max_delayed);
     put_sharing(object, c->mode, c->group, c->flags);
     put(object, "single_writer", json_boolean(c->flags & SHMQ_SINGLE_WRITER));
     put(object, "single_reader", json_boolean(c->flags & SHMQ_SINGLE_READER));
@@ -51,6 +56,7 @@ static void put_counts(json_t *object, const shmq_status *s)
     put_count(object, "reserved", s->reserved);
     put_count(object, "queued", s->queued);
     put_count(object, "delayed", s->delayed);
+    put_count(object, "delayed_held", s->delayed_held);
     put_count(object, "leased", s->leased);
     put_count(object, "dead", s->dead);
     put_count(object, "orphaned", s->orphaned);
@@ -59,6 +65,13 @@ static void put_counts(json_t *object, const shmq_status *s)
     put_seconds(object, "oldest_lease_seconds", s->oldest_lease_ns);
     put_count(object, "memory_used", s->memory_used);
     put_count(object, "memory_dead", s->memory_dead);
+    put_count(object, "memory_wanted", s->memory_wanted);
+    put(object, "memory_blocker",
+        s->memory_blocker_pid == 0 ? json_null()
+                                   : json_pack("{si sI}", "pid", s->memory_blocker_pid, "id",
+                                               (json_int_t)s->memory_blocker_id));
+    put_count(object, "forwards_remembered", s->forwards_remembered);
+    put_count(object, "forwards_most", s->forwards_most);
     put_count(object, "segment_bytes", s->segment_bytes);
     put_count(object, "sent", s->sent);
     put_count(object, "acked", s->acked);
@@ -66,6 +79,7 @@ static void put_counts(json_t *object, const shmq_status *s)
     put_count(object, "expired", s->expired);
     put_count(object, "dropped", s->dropped);
     put_count(object, "drained", s->drained);
+    put_count(object, "outlived", s->outlived);
     put_count(object, "crashes", s->crashes);
     put_count(object, "writers_finished", s->writers_finished);
 }
@@ -112,6 +126,20 @@ static void put_crashes(json_t *channel, const shmq_status *s)
                     s->recent_crashes[i].age_ns);
 }
 
+static void put_producers(json_t *channel, const shmq_status *s)
+{
+    json_t *producers = put_array(channel, "producers");
+
+    for (size_t i = 0; i < s->producer_count; i++) {
+        const shmq_producer_info *p = &s->producers[i];
+        json_t *object = append_object(producers);
+
+        put_text(object, "name", p->name);
+        put_count(object, "sequence", p->sequence);
+        put(object, "pid", p->pid != 0 ? json_integer(p->pid) : json_null());
+    }
+}
+
 static void append_message(json_t *array, const shmq_message_info *m)
 {
     json_t *object = append_object(array);
@@ -126,12 +154,18 @@ static void append_message(json_t *array, const shmq_message_info *m)
     put(object, "sender_crashed", json_boolean(m->sender_crashed));
     put(object, "holder_crashed", json_boolean(m->holder_crashed));
     put_count(object, "deliveries", m->deliveries);
+    put_count(object, "attempts", m->attempts);
+    put_count(object, "priority", m->priority);
     put_count(object, "size", m->size);
     /* As text, since few JSON readers keep all 64 bits of a number. */
     put_text(object, "tag", number_text(m->tag).text);
     put_seconds(object, "age_seconds", m->age_ns);
     put_seconds(object, "held_seconds", m->held_ns);
     put_seconds(object, "delay_seconds", m->delay_ns);
+    if (m->ttl_ns != 0)
+        put_seconds(object, "ttl_seconds", MAX(m->ttl_ns, 0));
+    else
+        put(object, "ttl_seconds", json_null());
     put_text(object, "reason", m->note);
     put_bytes(object, "preview", m->preview, m->preview_size);
     put_text(object, "preview_hex", hex);
@@ -166,6 +200,7 @@ static void put_status(json_t *object, const shmq_status *s, unsigned flags)
     put_counts(object, s);
     put_participants(object, s->participants, s->participant_count, s->config->flags);
     put_crashes(object, s);
+    put_producers(object, s);
     if (flags & SHMQ_STAT_MESSAGES) {
         json_t *messages = put_array(object, "messages");
 

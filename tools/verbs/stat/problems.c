@@ -119,12 +119,25 @@ static void look_at_recent_crashes(struct diagnosis *d)
             role_name(latest->role), latest->pid, latest->command, time_text(latest->age_ns).text);
 }
 
+/* Where a send waits, it fails with SHMQ_EDEADFULL. A dropping send succeeds, and nobody hears. */
+static bool is_filled_by_dead(const shmq_status *s)
+{
+    const shmq_config *c = s->config;
+    bool lacks_memory = s->memory_dead > 0 && s->memory_dead + c->max_size > c->memory;
+
+    return c->full_mode != SHMQ_FULL_WAIT &&
+           (s->dead >= c->capacity + c->spare_slots || (lacks_memory && s->dropped > 0));
+}
+
 static void look_at_dead_letters(struct diagnosis *d)
 {
     uint64_t dead = d->status->dead;
 
     if (dead == 0)
         return;
+    if (is_filled_by_dead(d->status))
+        problem(&d->found, "dead-full", URGENT,
+                "dead letters have filled it, so new messages are dropped however fast it is read");
     problem(&d->found, "dead-letters", URGENT,
             "%" PRIu64 " dead letter%s will not be delivered again", dead, plural(dead));
     step(&d->found, "shows why each failed", "shmq-stat %s --messages", d->name);
@@ -180,20 +193,67 @@ blocked_on(struct diagnosis *d, shmq_waiting waiting, const char *format, ...)
              "shmq-stat %s --watch", d->name);
 }
 
+static void look_at_memory(struct diagnosis *d)
+{
+    const shmq_status *s = d->status;
+    struct short_text used = size_text(s->memory_used), memory = size_text(s->config->memory);
+    bool is_split =
+        s->memory_blocker_pid != 0 && s->memory_used + s->memory_wanted <= s->config->memory;
+
+    if (is_split)
+        blocked_on(
+            d, SHMQ_WAITING_MEMORY,
+            "a send needs %s in one piece, and %s%s, which pid %d holds, is in the way; only "
+            "%s of %s is used",
+            size_text(s->memory_wanted).text,
+            s->memory_blocker_id != 0 ? "message " : "a reservation",
+            s->memory_blocker_id != 0 ? number_text(s->memory_blocker_id).text : "",
+            s->memory_blocker_pid, used.text, memory.text);
+    else if (s->memory_wanted == 0 && s->delayed_held > 0)
+        blocked_on(d, SHMQ_WAITING_MEMORY,
+                   "delayed messages may take only half of its memory, and %s of %s is used",
+                   used.text, memory.text);
+    else
+        blocked_on(d, SHMQ_WAITING_MEMORY,
+                   "payload memory is full: %s of %s is used, %s of it by dead letters", used.text,
+                   memory.text, size_text(s->memory_dead).text);
+}
+
+static void look_at_slots(struct diagnosis *d)
+{
+    const shmq_status *s = d->status;
+
+    if (s->delayed_held > 0 && s->delayed_held >= s->config->max_delayed)
+        blocked_on(d, SHMQ_WAITING_SLOT, "it holds its max-delayed of %" PRIu32 " delayed messages",
+                   s->config->max_delayed);
+    else
+        blocked_on(d, SHMQ_WAITING_SLOT,
+                   "all %" PRIu64 " slots are taken, %" PRIu64 " by leases and %" PRIu64
+                   " by dead letters",
+                   s->config->capacity + s->config->spare_slots, s->leased, s->dead);
+}
+
+static void look_at_forwards(struct diagnosis *d)
+{
+    const shmq_status *s = d->status;
+
+    if (s->forwards_remembered == 0 || s->forwards_remembered < s->forwards_most)
+        return;
+    problem(&d->found, "forwards-full", URGENT,
+            "it remembers its most forwarded inputs, %" PRIu64 ", so forwarding to it may fail",
+            s->forwards_most);
+    step(&d->found, "forgets them; do this only if their channels have been removed",
+         "shmq-drain %s --forget-forwards", d->name);
+}
+
 static void look_at_writers(struct diagnosis *d)
 {
     const shmq_status *s = d->status;
 
     blocked_on(d, SHMQ_WAITING_CAPACITY, "the queue is full, at its capacity of %" PRIu64,
                s->config->capacity);
-    blocked_on(d, SHMQ_WAITING_MEMORY,
-               "payload memory is full: %s of %s is used, %s of it by dead letters",
-               size_text(s->memory_used).text, size_text(s->config->memory).text,
-               size_text(s->memory_dead).text);
-    blocked_on(d, SHMQ_WAITING_SLOT,
-               "all %" PRIu64 " slots are taken, %" PRIu64 " by leases and %" PRIu64
-               " by dead letters",
-               s->slots, s->leased, s->dead);
+    look_at_memory(d);
+    look_at_slots(d);
     blocked_on(d, SHMQ_WAITING_READER, "at capacity 0, a send waits until a reader takes it");
     if (s->dropped > 0)
         problem(&d->found, "dropped", PASSING, "it has been full, and has dropped %" PRIu64 " (%s)",
@@ -219,6 +279,8 @@ struct problems find_problems(const struct channel *channel)
         step(&d.found, "removes it, and any other orphans", "shmq-rm --orphans");
         return d.found;
     }
+    if (is_reply_channel(channel))
+        return d.found;
     look_at_channel(&d);
     for (size_t i = 0; i < d.status->participant_count; i++)
         look_at_participant(&d, &d.status->participants[i]);
@@ -227,6 +289,7 @@ struct problems find_problems(const struct channel *channel)
         look_at_dead_letters(&d);
         look_at_readers(&d);
         look_at_writers(&d);
+        look_at_forwards(&d);
     }
     return d.found;
 }

@@ -1,4 +1,5 @@
 /* shmq-stat --prometheus. Labels hold only objects' names and fixed words: none needs escaping. */
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -36,6 +37,10 @@ static bool channel_sample(const shmq_status *s, size_t index, struct sample *ou
         {"temporary", "1 if a program made the channel for its own use.", "", s->temporary},
         {"capacity_messages", "How many messages may be queued.", "", s->config->capacity},
         {"queued_messages", "Messages waiting for a reader.", "", s->queued},
+        {"delayed_messages", "Queued messages that are not yet due.", "", s->delayed},
+        {"delayed_held_messages", "Messages that were sent with a delay, until they are settled.",
+         "", s->delayed_held},
+        {"max_delayed_messages", "How many of those it can hold.", "", s->config->max_delayed},
         {"leased_messages", "Messages delivered and not yet settled.", "", s->leased},
         {"reserved_messages", "Messages that writers are still filling.", "", s->reserved},
         {"dead_messages", "Dead letters.", "", s->dead},
@@ -47,6 +52,11 @@ static bool channel_sample(const shmq_status *s, size_t index, struct sample *ou
          s->oldest_lease_ns / 1e9},
         {"memory_bytes", "The budget for payloads.", "", s->config->memory},
         {"memory_used_bytes", "The part of that budget in use.", "", s->memory_used},
+        {"memory_wanted_bytes", "The size of the send that is first in line for memory.", "",
+         s->memory_wanted},
+        {"forwards_remembered", "Inputs whose results came here, and that may come again.", "",
+         s->forwards_remembered},
+        {"forwards_most", "How many of those it can remember.", "", s->forwards_most},
         {"participants", "Live writers and readers.", ",role=\"writer\"",
          count_alive(s, SHMQ_ROLE_WRITER)},
         {"participants", NULL, ",role=\"reader\"", count_alive(s, SHMQ_ROLE_READER)},
@@ -60,6 +70,7 @@ static bool channel_sample(const shmq_status *s, size_t index, struct sample *ou
         {"expired_total", "Leases that ran out.", "", s->expired},
         {"dropped_total", "Messages dropped because the channel was full.", "", s->dropped},
         {"drained_total", "Messages freed by a drain.", "", s->drained},
+        {"outlived_total", "Messages whose time to live passed.", "", s->outlived},
         {"crashes_total", "Participants that died while attached.", "", s->crashes},
     };
 
@@ -178,6 +189,36 @@ static bool print_for_all(const struct survey *survey, size_t index)
     return !first;
 }
 
+/* Only damage makes a name that is not valid, and that one is left out. */
+static bool is_plain_name(const char *name)
+{
+    while (isalnum((unsigned char)*name) || *name == '.' || *name == '_' || *name == '-')
+        name++;
+    return *name == '\0';
+}
+
+static void print_producers(const struct survey *survey)
+{
+    bool first = true;
+
+    for (size_t at = 0; at < survey->count; at++) {
+        const struct channel *c = &survey->channels[at];
+
+        for (size_t i = 0; c->status != NULL && i < c->status->producer_count; i++) {
+            const shmq_producer_info *p = &c->status->producers[i];
+            char labels[sizeof p->name + 16];
+            struct sample sample = {"producer_sent_total", "Messages admitted under this name.",
+                                    labels, p->sequence};
+
+            if (!is_plain_name(p->name))
+                continue;
+            snprintf(labels, sizeof labels, ",producer=\"%s\"", p->name);
+            print_sample(&sample, "channel", c->name, first);
+            first = false;
+        }
+    }
+}
+
 static bool print_for_patterns(const struct survey *survey, enum kind kind, size_t index)
 {
     bool first = true;
@@ -233,6 +274,7 @@ void print_prometheus(const struct survey *survey)
     }
     for (size_t index = 0; print_for_all(survey, index);)
         index++;
+    print_producers(survey);
     for (enum kind kind = KIND_TOPIC; kind < KINDS; kind++)
         for (size_t index = 0; print_for_patterns(survey, kind, index);)
             index++;

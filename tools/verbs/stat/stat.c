@@ -131,6 +131,8 @@ static int run_stat(const struct operands *operands)
 
     int status = take_survey(with_all ? (char *[]){NULL} : operands->values, chosen_kinds(),
                              with_messages ? SHMQ_STAT_MESSAGES : 0, &survey);
+    if (!survey.named && (check || as_prometheus))
+        leave_out_reply_channels(&survey);
     if (status == EXIT_SUCCESS && with_all)
         status = extend_survey(&survey, operands->values, chosen_kinds());
     if (status == EXIT_SUCCESS)

@@ -49,6 +49,12 @@ int take_survey(char **names, unsigned kinds, unsigned flags, struct survey *out
 /* Look also at those of the names that it lacks. Returns an exit code. */
 int extend_survey(struct survey *survey, char **names, unsigned kinds);
 
+/* Whether it carries the replies to one client of shmq/call.h. Its client looks after it. */
+bool is_reply_channel(const struct channel *channel);
+
+/* They come and go with their clients, and rightly hold messages for as long as those are idle. */
+void leave_out_reply_channels(struct survey *survey);
+
 void free_survey(struct survey *survey);
 
 /* Report why a channel could not be read, and return the exit code. */

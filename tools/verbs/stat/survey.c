@@ -6,6 +6,7 @@
 
 #include "common/messages.h"
 #include "os/clock.h"
+#include "patterns/call_protocol.h"
 #include "verbs/stat/stat.h"
 
 #define WORD_FOR(words, index)                                                                     \
@@ -102,14 +103,37 @@ int take_survey(char **names, unsigned kinds, unsigned flags, struct survey *out
     return out->named ? extend_survey(out, names, kinds) : exit_code_for(add_all(out, kinds), NULL);
 }
 
+static void free_channel(const struct channel *channel)
+{
+    free(channel->name);
+    free(channel->error);
+    if (channel->status != NULL)
+        shmq_status_free(channel->status);
+}
+
+bool is_reply_channel(const struct channel *channel)
+{
+    return channel->status != NULL && channel->status->temporary &&
+           strncmp(channel->name, REPLY_PREFIX, strlen(REPLY_PREFIX)) == 0;
+}
+
+void leave_out_reply_channels(struct survey *survey)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < survey->count; i++) {
+        if (is_reply_channel(&survey->channels[i]))
+            free_channel(&survey->channels[i]);
+        else
+            survey->channels[kept++] = survey->channels[i];
+    }
+    survey->count = kept;
+}
+
 void free_survey(struct survey *survey)
 {
-    for (size_t i = 0; i < survey->count; i++) {
-        free(survey->channels[i].name);
-        free(survey->channels[i].error);
-        if (survey->channels[i].status != NULL)
-            shmq_status_free(survey->channels[i].status);
-    }
+    for (size_t i = 0; i < survey->count; i++)
+        free_channel(&survey->channels[i]);
     free(survey->channels);
     free_patterns(survey);
     *survey = (struct survey){0};

@@ -57,7 +57,8 @@ static void draw_channel(struct screen *screen, const struct channel *channel,
 
     start_row(cells, channel_state_name(channel));
     if (s != NULL) {
-        cells[FILL] = fill_bar(s->queued, s->config->capacity, s->memory_used, s->config->memory);
+        cells[FILL] = fill_bar(s->queued - MIN(s->delayed, s->delayed_held), s->config->capacity,
+                               s->memory_used, s->config->memory);
         cells[QUEUED] = count_text(s->queued, QUEUED);
         cells[LEASED] = count_text(s->leased, LEASED);
         cells[DEAD] = count_text(s->dead, DEAD);
