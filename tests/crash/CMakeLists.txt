@@ -6,6 +6,8 @@ shmq_add_test(mixed_storm TIMEOUT 900 LIBRARIES storm_crew)
 shmq_add_storm_lengths(mixed_storm 100 10000)
 shmq_add_test(stream_storm TIMEOUT 900 SOURCES chaos.c stream_ledger.c)
 shmq_add_storm_lengths(stream_storm 150 10000)
+shmq_add_test(forward_storm TIMEOUT 900 SOURCES chaos.c)
+shmq_add_storm_lengths(forward_storm 300 50000)
 
 # The sweeps step the code that users run, so not a sanitizer's. They set x86-64 breakpoints.
 if(SHMQ_SANITIZE OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
