@@ -23,6 +23,7 @@ struct load {
     unsigned writers; /* 0: one */
     unsigned readers; /* 0: one */
     unsigned mix;     /* change the size after this many messages. 0: never */
+    unsigned delayed; /* messages that a channel holds throughout, not yet due */
     bool in_place;    /* fill the queue's own memory, where the transport lends it */
     bool one_core;
     bool broadcast;      /* every reader gets every message */

@@ -7,9 +7,9 @@ extern const struct bench_case small_case, batch_case, many_case, round_trip_cas
     page_case, large_case, in_place_case;
 extern const struct bench_case stream_small_case, stream_batch_case, stream_round_trip_case,
     stream_page_case, stream_frames_case, stream_fan_out_case;
-extern const struct bench_case call_case;
 extern const struct bench_case steady_1k_case, steady_5k_case, steady_20k_case, steady_50k_case,
     steady_100k_case, answering_case;
+extern const struct bench_case call_case, forward_case, delayed_case;
 extern const struct bench_case lines_case;
 extern const struct bench_case python_small_case, python_large_case;
 extern const struct bench_case program_case, program_1024_case, each_case, filter_case,
@@ -47,6 +47,8 @@ const struct bench_case *const all_cases[] = {
     &large_case,
     &in_place_case,
     &call_case,
+    &forward_case,
+    &delayed_case,
     &lines_case,
     &python_small_case,
     &python_large_case,

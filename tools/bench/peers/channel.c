@@ -3,13 +3,27 @@
 #include "transport.h"
 #include "trial.h"
 
+static void send_delayed(const struct queue *queue)
+{
+    static const char payload[LINE_SIZE];
+    shmq_send_options options = {sizeof options, .delay_ns = SHMQ_MS(3600 * 1000)};
+    shmq_writer *writer;
+    require_shmq(shmq_writer_open(queue->name, NULL, &writer));
+    for (unsigned i = 0; i < queue->load.delayed; i++)
+        require_shmq(shmq_send_with(writer, payload, sizeof payload, &options, SHMQ_NOWAIT));
+    shmq_writer_close(writer);
+}
+
 static void channel_create(struct queue *queue)
 {
     shmq_config config = SHMQ_CONFIG_INIT;
     /* With large messages it is the default memory that sets the depth. */
     if (trial.depth != 0 || queue->load.depth > config.capacity)
         config.capacity = queue->load.depth;
+    config.max_delayed = queue->load.delayed;
     require_shmq(library.create(queue->name, &config));
+    if (queue->load.delayed != 0)
+        send_delayed(queue);
 }
 
 static void channel_open(struct end *end)
