@@ -75,10 +75,11 @@ static uint64_t first_wanted(const shmq_stream_reader *r, uint64_t end_id, int t
     if (r->slow == SHMQ_STREAM_BLOCK)
         return MAX(r->next_id, r->kept_id);
     uint64_t id = MAX(r->next_id, MIN(log_oldest_id(s), end_id));
-    if (r->slow == SHMQ_STREAM_SKIP && tries < 2)
+    bool is_latest = r->slow == SHMQ_STREAM_LATEST;
+    if (!is_latest && tries < 2)
         return id;
     uint64_t newest = MAX(MIN(log_next_id(s), end_id) - 1, id);
-    return r->slow == SHMQ_STREAM_LATEST ? newest : newest - ((newest - id) >> (tries - 1));
+    return is_latest ? newest : newest - ((newest - id) >> (tries - 1));
 }
 
 static bool was_overtaken(const shmq_stream_reader *r, uint64_t id)

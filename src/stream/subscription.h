@@ -6,12 +6,11 @@
 
 /* As shmq_stream_subscribe(). cancel may be NULL. */
 int subscription_make_durable(const struct stream *s, const char *name,
-                              const shmq_stream_subscribe_options *options,
+                              const shmq_stream_subscribe_options *given,
                               const shmq_cancel *cancel);
 
 /* Make a subscription that is the caller's until state_release(). */
-int subscription_make_temporary(const struct stream *s,
-                                const shmq_stream_subscribe_options *options,
+int subscription_make_temporary(const struct stream *s, const shmq_stream_subscribe_options *given,
                                 struct stream_subscription **out);
 
 /* Make a durable subscription the caller's. Also sets *out with SHMQ_EBUSY: it has a reader. */

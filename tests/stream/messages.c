@@ -115,7 +115,7 @@ static void a_batch_leaves_a_prefix_sent(void **state)
         shmq_msg msgs[8];
         size_t count;
         for (size_t i = 0; i < COUNT_OF(items); i++)
-            items[i] = (shmq_item){"abcdef" + i, 1, 10 + i, 0};
+            items[i] = (shmq_item){&"abcdef"[i], 1, 10 + i, 0};
         assert_rc(SHMQ_ETIMEDOUT, shmq_stream_send_batch(s.w, items, 6, &count, SHMQ_MS(1)));
         assert_int_equal(count, 4);
         assert_int_equal(items[3].id, 4);
