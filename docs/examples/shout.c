@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static int shout(const shmq_msg *msg, shmq_writer *out)
+static int shout(shmq_reader *in, const shmq_msg *msg, shmq_writer *out)
 {
     shmq_buffer buffer;
     int rc = shmq_reserve(out, msg->size, &buffer, SHMQ_FOREVER);
@@ -12,7 +12,14 @@ static int shout(const shmq_msg *msg, shmq_writer *out)
         return rc;
     for (size_t i = 0; i < msg->size; i++)
         ((char *)buffer.data)[i] = (char)toupper(((const unsigned char *)msg->data)[i]);
-    return shmq_commit(out, &buffer, SHMQ_FOREVER);
+
+    /* The result and the ack are one step, so a crash neither loses a result nor repeats one. */
+    if (shmq_can_forward(in, out) == SHMQ_OK)
+        return shmq_forward_buffers(in, msg, out, &buffer, 1, SHMQ_FOREVER);
+
+    /* A channel of capacity 0, for one, cannot do that. A crash between these repeats a result. */
+    rc = shmq_commit(out, &buffer, SHMQ_FOREVER);
+    return rc == SHMQ_OK ? shmq_ack(in, msg) : rc;
 }
 
 int main(void)
@@ -24,10 +31,8 @@ int main(void)
     if (rc == SHMQ_OK)
         rc = shmq_writer_open(getenv("SHMQ_OUT"), NULL, &out);
 
-    /* Send, then ack: a crash between the two repeats a result, and none loses one. */
-    while (rc == SHMQ_OK && (rc = shmq_recv(in, &msg, SHMQ_FOREVER)) == SHMQ_OK &&
-           (rc = shout(&msg, out)) == SHMQ_OK)
-        rc = shmq_ack(in, &msg);
+    while (rc == SHMQ_OK && (rc = shmq_recv(in, &msg, SHMQ_FOREVER)) == SHMQ_OK)
+        rc = shout(in, &msg, out);
 
     /* The supervisor completes $SHMQ_OUT, once every worker has ended. */
     if (rc != SHMQ_ECLOSED)

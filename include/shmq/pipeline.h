@@ -36,8 +36,12 @@ typedef struct shmq_job shmq_job;
 typedef int (*shmq_job_fn)(shmq_job *job, const shmq_msg *msg, void *context);
 
 /*
- * Send a result on, waiting for room. It is sent at once, so an attempt that fails afterwards and
- * is retried sends it twice. Returns what shmq_send() does: pass a failure on.
+ * Copy a result, to be sent on. A worker's results are sent once it has succeeded, as one step with
+ * the ack: see shmq_forward(). They are sent at once, waiting for room, by a producer, where
+ * shmq_can_forward() refuses, and once they take half of the channel's spare slots or memory. An
+ * attempt that then fails and is retried sends them twice.
+ *
+ * Returns what shmq_send() does: pass a failure on.
  */
 int shmq_job_emit(shmq_job *job, const void *data, size_t size);
 
@@ -203,8 +207,9 @@ typedef struct shmq_pipeline_options {
     /* Existing channels, which are neither completed nor removed. input_channel keeps its own
      * max_deliveries, and the first stage's failures as dead letters. A run that reaches the end of
      * its input counts as one of output_channel's writers having finished. An input is acked once
-     * the first stage has passed its results on, and an abort discards those that are still in the
-     * pipeline's own channels. A worker or callback that reads input_channel can have no rate. */
+     * the first stage has passed its results on, by shmq_forward() where it can, and an abort
+     * discards those that are still in the pipeline's own channels. A worker or callback that reads
+     * input_channel can have no rate. */
     const char *input_channel;
     const char *output_channel;
 
@@ -234,6 +239,9 @@ typedef struct shmq_pipeline_options {
     /* How long the helpers that a child leaves running may take. A stage whose helpers had to be
      * killed waits a tenth as long for the next, down to 0.1 s, until some finish in time. */
     int64_t linger_ns;
+    /* The wait before a retry, which doubles with each failure up to the second (0: it stays the
+     * same). 0: from 0.1 s to 10 s, or for input_channel its own, or else from 1 s to 30 s. */
+    int64_t retry_delay_ns, retry_delay_max_ns;
     shmq_output_format output_format;
     uint32_t unused_;
 } shmq_pipeline_options;
@@ -242,7 +250,7 @@ typedef struct shmq_pipeline_options {
     {                                                                                              \
         sizeof(shmq_pipeline_options), 0, NULL, 1024, 1 << 20, 5, SHMQ_FORMAT_LINE, -1, -1, NULL,  \
             NULL, 0, SHMQ_MS(10000), 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,      \
-            NULL, SHMQ_MS(5000), SHMQ_OUTPUT_DEFAULT, 0                                            \
+            NULL, SHMQ_MS(5000), 0, 0, SHMQ_OUTPUT_DEFAULT, 0                                      \
     }
 
 /* The open files that a run needs at most, for this many workers and producers. */

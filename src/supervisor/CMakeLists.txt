@@ -7,6 +7,7 @@ target_sources(shmq_objects PRIVATE
   stages/callback.c
   stages/capture.c
   stages/child.c
+  stages/emitter.c
   stages/exits.c
   stages/family.c
   stages/filter.c
@@ -15,6 +16,7 @@ target_sources(shmq_objects PRIVATE
   stages/relay.c
   stages/worker.c
   flow/feeder.c
+  flow/forwarder.c
   flow/hand_back.c
   flow/intake.c
   flow/provenance.c

@@ -41,7 +41,7 @@ static int check_options(const shmq_pipeline_options *options)
         (unsigned)options->output_format > SHMQ_OUTPUT_RAW)
         return refuse("a flag or the format is unknown to libshmq %s", shmq_version());
     if (options->job_timeout_ns < 0 || options->grace_ns < 0 || options->linger_ns < 0 ||
-        !(options->rate >= 0))
+        options->retry_delay_ns < 0 || options->retry_delay_max_ns < 0 || !(options->rate >= 0))
         return refuse("a time or the rate cannot be negative");
     if (options->flags & SHMQ_PIPELINE_RESUME && !options->joblog)
         return refuse("resuming needs a job log");

@@ -179,9 +179,12 @@ static int open_ends(struct stage *stage)
         rc = shmq_reader_fd(stage->reader, &stage->reader_fd);
     if (rc == SHMQ_OK && stage->out)
         rc = sender_open(stage->run, stage->out, &stage->sender);
-    if (rc == SHMQ_OK && stage->out)
-        stage->result_limit = shmq_writer_config(stage->sender->writer)->max_size;
-    return rc;
+    if (rc != SHMQ_OK || !stage->out)
+        return rc;
+    stage->result_limit = shmq_writer_config(stage->sender->writer)->max_size;
+    stage->forwards = !stage->in->is_own && !stage->out->is_own &&
+                      shmq_can_forward(stage->reader, stage->sender->writer) == SHMQ_OK;
+    return SHMQ_OK;
 }
 
 static int begin_direct(struct stage *stage)

@@ -175,6 +175,44 @@ static void a_failed_producer_fails_the_run_after_its_inputs_are_done(void **sta
     assert_squares_but_for_poison();
 }
 
+static int emit_and_then_fail(shmq_job *job, const shmq_msg *msg, void *context)
+{
+    int rc = shmq_job_emit(job, msg->data, msg->size);
+    if (rc == SHMQ_OK && msg->deliveries == 1 && msg->id == 7)
+        raise(SIGKILL);
+    if (rc == SHMQ_OK && msg->deliveries == 1 && msg->id % 10 == 0)
+        return SHMQ_EFAILED;
+    return rc == SHMQ_OK ? shmq_job_emit(job, msg->data, msg->size) : rc;
+}
+
+static void only_the_results_of_a_successful_attempt_are_sent(void **state)
+{
+    set_scene(100)->retry_delay_ns = SHMQ_MS(1);
+    add_producer(count_up);
+    assert_ok(add_callback(emit_and_then_fail, 2));
+    assert_ok(run());
+    sort_results();
+    assert_int_equal(scene->result_count, 200);
+    for (int i = 0; i < 200; i++)
+        assert_int_equal(scene->results[i], i / 2 + 1);
+}
+
+static int send_one(shmq_job *job, const shmq_msg *none, void *context)
+{
+    return shmq_job_emit(job, "1", 1);
+}
+
+static void more_results_than_can_be_kept_are_all_sent_in_order(void **state)
+{
+    set_scene(NUMBERS_MAX);
+    add_producer(send_one);
+    assert_ok(add_callback(count_up, 1));
+    assert_ok(run());
+    assert_int_equal(scene->result_count, NUMBERS_MAX);
+    for (int i = 0; i < NUMBERS_MAX; i++)
+        assert_int_equal(scene->results[i], i + 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -189,6 +227,8 @@ int main(void)
         TEST(a_callback_failure_is_traced_to_the_original_input),
         TEST(more_failures_than_the_channel_has_slots_are_all_handed_back),
         TEST(a_failed_producer_fails_the_run_after_its_inputs_are_done),
+        TEST(only_the_results_of_a_successful_attempt_are_sent),
+        TEST(more_results_than_can_be_kept_are_all_sent_in_order),
     };
     return RUN_TESTS(tests);
 }

@@ -73,12 +73,26 @@ static int index_of(int code)
     return -1;
 }
 
-bool option_given(const char *name)
+static bool *given_flag(const char *name)
 {
     for (int i = 0; i < table.count; i++)
         if (table.given[i] && strcmp(table.options[i]->name, name) == 0)
-            return true;
-    return false;
+            return &table.given[i];
+    return NULL;
+}
+
+bool option_given(const char *name)
+{
+    return given_flag(name) != NULL;
+}
+
+bool take_option(const char *name)
+{
+    bool *given = given_flag(name);
+
+    if (given != NULL)
+        *given = false;
+    return given != NULL;
 }
 
 const char *first_option_given(const struct verb_option *options)

@@ -69,6 +69,9 @@ int verb_main(const struct verb *verb, int argc, char **argv);
 /* Whether the running verb's command line had the option with this long name. */
 bool option_given(const char *name);
 
+/* The same, but from now on it counts as not given, for a verb that has a use of its own for it. */
+bool take_option(const char *name);
+
 /* The long name of the first option in the table that was given, or NULL. */
 const char *first_option_given(const struct verb_option *options);
 

@@ -1,5 +1,6 @@
 /* shmq-work: a pool of commands as the reader of an existing channel. */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "common/messages.h"
 #include "common/records.h"
@@ -47,6 +48,10 @@ static int work(const struct operands *operands)
     if (option_given("worker") && option_given("failed"))
         return usage_error("a --worker's failures stay in the channel, and cannot go to --failed: "
                            "\"shmq-drain --purge-dead --print\" saves them");
+    if (take_option("retry-delay")) {
+        options.retry_delay_ns = MAX(settings_config().retry_delay_ns, 1); /* 0 is the default */
+        options.retry_delay_max_ns = settings_config().retry_delay_max_ns;
+    }
     options.input_channel = operands->values[0];
     int status = find_channels();
     return status == EXIT_SUCCESS ? run_stages(&options) : status;
@@ -62,9 +67,11 @@ const struct verb work_verb = {
         "In an ARG, {} is the message, {.} that without its extension, {/} its last part, {//} its "
         "folder, and {/.} its last part without the extension. With none of these, the message is "
         "one more argument. No shell runs, stdin is empty, and the output passes byte for byte.\n"
-        "A message is acked once its results are out. One that fails is retried with back-off, "
-        "and becomes a dead letter at the channel's --max-deliveries, with its job's last line of "
-        "stderr as the reason.\n"
+        "A message is acked once its results are out; with --out that is one step, so no result is "
+        "there twice. One that fails is retried after 1s, doubling up to 30s, or as the channel's "
+        "setting or --retry-delay says, which needs no --create here. At the channel's "
+        "--max-deliveries it becomes a dead letter, with its job's last line of stderr as the "
+        "reason.\n"
         "A request from shmq-call is answered with its job's output instead. If the job exits with "
         "an error, the call fails at once with that reason.\n"
         "Jobs get $SHMQ_SLOT (from 1 to -j), $SHMQ_ID (the message's id) and $SHMQ_ATTEMPT.\n"

@@ -71,7 +71,7 @@ static struct observed_message observe(const struct channel *ch, uint32_t index,
     struct observed_message message = {
         .id = load_relaxed(&slot->id),
         .state = word_state(word) == SLOT_DEAD ? SHMQ_MESSAGE_DEAD : SHMQ_MESSAGE_QUEUED,
-        .deliveries = word_deliveries(word),
+        .deliveries = slot_deliveries(ch, index, word),
         .is_delayed = slot_in_heap(ch, index, word) && load_relaxed(&slot->due_ns) > now_ns,
         .holder_crashed = word & FLAG_HOLDER_CRASHED,
         .age_ns = clock_span(load_relaxed(&slot->sent_ns), now_ns),

@@ -41,7 +41,7 @@ unsigned observer_writers_waiting(const struct observer *observer);
 struct observed_message {
     uint64_t id;
     shmq_message_state state;
-    uint32_t deliveries;
+    uint32_t deliveries; /* also those that were handed back unblamed */
     bool is_delayed;     /* queued, and not yet due */
     bool holder_crashed; /* its latest holder, once that has been recovered from */
     int32_t holder_pid;  /* if it is leased */

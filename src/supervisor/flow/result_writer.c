@@ -1,6 +1,7 @@
 /* Passing finished tasks' results on to a channel, a callback or a descriptor. */
 #include "supervisor/flow/result_writer.h"
 
+#include "supervisor/flow/forwarder.h"
 #include "supervisor/flow/provenance.h"
 #include "supervisor/flow/requests.h"
 #include "supervisor/flow/sender.h"
@@ -91,8 +92,10 @@ static bool pass_on(struct task *task)
     const struct run *run = task->stage->run;
     if (task_is_request(task))
         return requests_answer(task);
-    if (task->stage->sender)
-        return send_results(task);
+    if (task->stage->sender) {
+        enum forwarded result = forwarder_pass_on(task);
+        return result == FORWARD_IMPOSSIBLE ? send_results(task) : result == FORWARDED;
+    }
     if (run->options.on_result)
         return call_with_results(task);
     return run->output.fd < 0 || write_results(task);

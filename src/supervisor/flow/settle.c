@@ -14,6 +14,19 @@
 
 #define FRUITLESS_SPLITS_MAX 128
 
+/* Another's channel is a service's, whose five attempts must outlast ten seconds of trouble. */
+int64_t settle_delay_ns(const struct stage *stage, uint32_t attempts)
+{
+    const shmq_pipeline_options *options = &stage->run->options;
+    const shmq_config *config = observer_config(stage->in->observer);
+    if (options->retry_delay_ns > 0)
+        return backoff_ns(options->retry_delay_ns, options->retry_delay_max_ns, attempts);
+    if (config->retry_delay_ns > 0)
+        return backoff_ns(config->retry_delay_ns, config->retry_delay_max_ns, attempts);
+    return stage->in->is_own ? backoff_ns(100 * NS_PER_MS, 10 * NS_PER_S, attempts)
+                             : backoff_ns(NS_PER_S, 30 * NS_PER_S, attempts);
+}
+
 /* Queues are in input order, and a new task mostly belongs near the end. */
 static void enqueue(struct task_queue *queue, struct task *task, bool in_order)
 {
@@ -90,7 +103,7 @@ void settle_later(struct task *task, int64_t delay_ns)
     spool_clear(&task->output);
     task->output_format = task->stage->output_format;
     task->is_annotated = task->keeps_output = false;
-    task->due_ns = task->stage->run->now_ns + delay_ns;
+    task->due_ns = clock_after(task->stage->run->now_ns, delay_ns);
     enqueue(&task->stage->retries, task, true);
 }
 
@@ -163,11 +176,11 @@ void settle_failure(struct task *task, const struct outcome *outcome, bool alone
     } else if (stage->plan.max_args == 1 && !run_has(stage->run, SHMQ_PIPELINE_KEEP_ORDER)) {
         /* With no place in an order to keep, it can wait in the channel, and for any reader. */
         stage->run->report.inputs -= !stage->in->is_own;
-        hand_back(task, HAND_BACK_NACK, retry_delay_ns(attempts), outcome->reason);
+        hand_back(task, HAND_BACK_NACK, settle_delay_ns(stage, attempts), outcome->reason);
         task_free(task);
     } else {
         task->is_suspect = task->was_tried = true;
-        settle_later(task, retry_delay_ns(attempts));
+        settle_later(task, settle_delay_ns(stage, attempts));
     }
 }
 

@@ -6,10 +6,7 @@
 #include "supervisor/state/failure.h"
 
 /* How long a message waits after this many failed attempts. */
-static inline int64_t retry_delay_ns(uint32_t attempts)
-{
-    return backoff_ns(100 * NS_PER_MS, 10 * NS_PER_S, attempts);
-}
+int64_t settle_delay_ns(const struct stage *stage, uint32_t attempts);
 
 void settle_success(struct task *task);
 

@@ -118,7 +118,7 @@ size_t task_stdin_size(const struct task *task)
 
 uint32_t task_earlier_attempts(const struct task *task)
 {
-    return task->leases.size > 0 ? task_leases(task)->deliveries - 1 : 0;
+    return task->leases.size > 0 ? shmq_attempt(task_leases(task)) - 1 : 0;
 }
 
 static size_t weigh_spool(const struct spool *spool)

@@ -35,6 +35,7 @@ struct task {
     bool was_tried;
     bool is_suspect; /* it must have a process to itself */
     bool is_annotated;
+    bool is_sent_plainly; /* its results turned out too many to forward */
 
     size_t weight;     /* what it adds to the stage's backlog or retained bytes */
     uint32_t handle;   /* by which its results' tags name it, or 0 */

@@ -3,6 +3,7 @@
 
 #include "os/error.h"
 #include "supervisor/flow/settle.h"
+#include "supervisor/stages/emitter.h"
 
 #include <bsd/string.h>
 #include <errno.h>
@@ -14,7 +15,7 @@
 
 struct shmq_job {
     const struct stage *stage;
-    shmq_writer *writer;
+    struct emitter results;
     char reason[REASON_BYTES];
 };
 
@@ -31,11 +32,7 @@ int shmq_job_emit(shmq_job *job, const void *data, size_t size)
 {
     if (!job)
         return error_set(SHMQ_EINVAL, "cannot emit a result: the job is NULL");
-    int rc;
-    /* The supervisor collects an own channel's dead letters in a moment. */
-    while ((rc = shmq_send(job->writer, data, size, SHMQ_FOREVER)) == SHMQ_EDEADFULL &&
-           job->stage->out->is_own)
-        usleep(1000);
+    int rc = emitter_add(&job->results, data, size);
     if (rc != SHMQ_OK)
         strlcpy(job->reason, shmq_last_error(), sizeof job->reason);
     return rc;
@@ -74,18 +71,26 @@ static int explained(shmq_job *job, int rc)
     return rc;
 }
 
+/* A lease that was lost is another worker's to settle. */
+static int finish(shmq_job *job, shmq_reader *reader, const shmq_msg *msg)
+{
+    int rc = emitter_finish(&job->results, reader, msg);
+    return explained(job, rc == SHMQ_ESTALE ? SHMQ_OK : rc);
+}
+
 /* It outlasts a stopped process that holds the lock. */
 static int nack(const shmq_job *job, shmq_reader *reader, const shmq_msg *msg)
 {
     int rc;
     do
-        rc = shmq_nack(reader, msg, retry_delay_ns(msg->deliveries), job->reason);
+        rc = shmq_nack(reader, msg, settle_delay_ns(job->stage, shmq_attempt(msg)), job->reason);
     while (rc == SHMQ_EBUSY && !shmq_cancel_fired(termination));
     return rc;
 }
 
 static int work(shmq_job *job, shmq_reader *reader)
 {
+    bool can_forward = shmq_can_forward(reader, job->results.writer) == SHMQ_OK;
     for (;;) {
         shmq_msg msg;
         int rc = shmq_recv(reader, &msg, SHMQ_FOREVER);
@@ -95,15 +100,15 @@ static int work(shmq_job *job, shmq_reader *reader)
         if (rc != SHMQ_OK)
             return explained(job, rc);
 
+        emitter_begin(&job->results, can_forward);
         rc = call(job, &msg);
-        if (rc == SHMQ_OK)
-            rc = shmq_ack(reader, &msg);
-        else if (shmq_cancel_fired(termination))
+        if (rc == SHMQ_OK && (rc = finish(job, reader, &msg)) == SHMQ_OK)
+            continue;
+        if (shmq_cancel_fired(termination))
             return SHMQ_OK;
-        else if (run_has(job->stage->run, SHMQ_PIPELINE_ABORT_ON_ERROR))
+        if (run_has(job->stage->run, SHMQ_PIPELINE_ABORT_ON_ERROR))
             return rc; /* still holding the message, which is how the supervisor finds it */
-        else
-            rc = nack(job, reader, &msg);
+        rc = nack(job, reader, &msg);
         if (rc != SHMQ_OK && rc != SHMQ_ESTALE)
             return explained(job, rc);
     }
@@ -145,11 +150,11 @@ static int serve(shmq_job *job)
     shmq_writer_options options = SHMQ_WRITER_OPTIONS_INIT;
     options.cancel = termination;
     options.lock_wait_ns = SHMQ_FOREVER;
-    rc = shmq_writer_open(job->stage->out->name, &options, &job->writer);
+    rc = shmq_writer_open(job->stage->out->name, &options, &job->results.writer);
     if (rc != SHMQ_OK)
         return explained(job, rc);
     rc = job->stage->in ? consume(job) : produce(job);
-    shmq_writer_abandon(job->writer);
+    shmq_writer_abandon(job->results.writer);
     return rc;
 }
 
@@ -184,7 +189,7 @@ bool callback_start(struct child *child)
     environ =
         environment_make(&variables) ?: environ; /* setenv() may wait for a thread that is gone */
     close_supervisor_files(run);
-    shmq_job job = {.stage = child->stage};
+    shmq_job job = {.stage = child->stage, .results.is_own = child->stage->out->is_own};
     int rc = serve(&job);
     strlcpy(child->words->reason, job.reason, sizeof child->words->reason);
     child->words->code = rc;

@@ -14,7 +14,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define NOT_FOUND_MAX 5
+#define NOT_FOUND_MAX      5
+#define NOT_FOUND_DELAY_NS (100 * NS_PER_MS)
 
 /* Between polls. Quick jobs then end before many more have begun, and few descriptors are open. */
 #define STARTS_PER_PASS 8
@@ -165,7 +166,7 @@ static void doubt_command(struct child *child, struct task *task)
     struct stage *stage = child->stage;
     if (!an_older_job_runs(child) && ++stage->not_found >= NOT_FOUND_MAX)
         child_abort_for_start(child, stage->not_found);
-    settle_later(task, retry_delay_ns(1));
+    settle_later(task, NOT_FOUND_DELAY_NS);
 }
 
 static void job_ended(struct child *child)

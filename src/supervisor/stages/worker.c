@@ -195,6 +195,7 @@ static void count_spent(void *context, const struct observed_message *message)
 /*
  * A worker that closes its reader and then exits with a failure hands its message back unblamed, so
  * the supervisor gives up on it. More such messages than workers are batches, which prove nothing.
+ * Nor do deliveries that outnumber the failures, since orderly stops account for those.
  */
 static void give_up_on_released(const struct child *child, uint32_t max_deliveries)
 {
@@ -228,7 +229,8 @@ static void restart(struct child *child, const struct observed_tally *tally)
         child_abort_for_start(child, child->false_starts);
         return;
     }
-    if (child->outcome.exit_status > 0 && max_deliveries > 0)
+    if (child->outcome.exit_status > 0 && max_deliveries > 0 &&
+        ++stage->failed_exits >= max_deliveries)
         give_up_on_released(child, max_deliveries);
     if (child->outcome.exit_status != 0)
         child_warn(child, "%s; restarting it", child->outcome.reason);

@@ -132,7 +132,10 @@ static inline int64_t run_short_grace_ns(const struct run *run)
 /* first_ns after one failure, and twice as long after each further one. */
 static inline int64_t backoff_ns(int64_t first_ns, int64_t last_ns, uint32_t failures)
 {
-    return MIN(first_ns << MIN(MAX(failures, 1) - 1, 20), last_ns);
+    int64_t delay_ns = first_ns;
+    for (; failures > 1 && delay_ns < last_ns; failures--)
+        delay_ns = clock_after(delay_ns, delay_ns);
+    return MAX(MIN(delay_ns, last_ns), first_ns);
 }
 
 #endif

@@ -40,6 +40,8 @@ enum stage_warning {
     WARNING_SAVED_LIST = 1 << 1,
     WARNING_STDIN_READ = 1 << 2,
     WARNING_PROCESS_LIMIT = 1 << 3,
+    WARNING_NOT_FORWARDED = 1 << 4,
+    WARNING_FORWARDS_FULL = 1 << 5,
 };
 
 struct stage {
@@ -86,6 +88,7 @@ struct stage {
 
     /* result_writer.c */
     struct sender *sender; /* NULL if the results leave the pipeline */
+    bool forwards;         /* both channels are another's, and allow it */
     size_t result_limit;
     uint64_t passed_on; /* the position that is next, in input order */
     size_t results;     /* taken from the first finished task */
@@ -106,6 +109,7 @@ struct stage {
     /* worker.c */
     int64_t watch_ns; /* when its channel's messages are next counted */
     int64_t unblocked_ns;
+    uint64_t failed_exits;
     bool has_seen_dead;
     uint64_t acked_before, dead_seen; /* in a channel that is not the run's own */
 };
