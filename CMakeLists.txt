@@ -51,6 +51,9 @@ endif()
 if(SHMQ_INSTALL)
   add_subdirectory(tools/packaging)
 endif()
+if(SKBUILD_PROJECT_NAME STREQUAL PROJECT_NAME) # pip is building the Python package
+  include(src/python/wheel.cmake)
+endif()
 
 if(BUILD_TESTING OR SHMQ_BUILD_EXAMPLES)
   add_subdirectory(docs/examples)

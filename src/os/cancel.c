@@ -78,6 +78,11 @@ bool shmq_cancel_fired(const shmq_cancel *token)
     return atomic_load(&token->fired);
 }
 
+void cancel_rearm(shmq_cancel *token)
+{
+    atomic_store(&token->fired, false);
+}
+
 shmq_cancel *cancel_retain(shmq_cancel *token)
 {
     if (token)

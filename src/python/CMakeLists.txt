@@ -1,4 +1,4 @@
-# The Python package, put together in python/shmq of the build tree. pip uses setup.py instead.
+# The Python package, put together in python/shmq of the build tree.
 set(SHMQ_PYTHON_INSTALL_DIR "" CACHE STRING
   "The package's parent folder, relative to the prefix. Empty: where the interpreter looks")
 
@@ -38,8 +38,10 @@ file(MAKE_DIRECTORY ${package})
 foreach(module IN LISTS modules)
   configure_file(${module} ${package} COPYONLY)
 endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC) # for python -m shmq
 
 # python/python is an interpreter that finds this build's package, for the tests and the benchmark.
+# It also finds the benchmark's peers from PyPI, if pip has put them in python/peers.
 if(SHMQ_SANITIZE MATCHES address)
   execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
     OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -47,7 +49,8 @@ if(SHMQ_SANITIZE MATCHES address)
 endif()
 file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/python/python
   CONTENT "#!/bin/sh
-PYTHONPATH='${PROJECT_BINARY_DIR}/python' ${sanitized} exec '${Python3_EXECUTABLE}' \"$@\"\n"
+export PYTHONPATH='${PROJECT_BINARY_DIR}/python:${PROJECT_BINARY_DIR}/python/peers'
+${sanitized} exec '${Python3_EXECUTABLE}' \"$@\"\n"
   FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
     WORLD_READ WORLD_EXECUTE)
 

@@ -3,6 +3,7 @@ import signal
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ import shmq
 TESTS = Path(__file__).parents[1]
 sys.path += [str(TESTS), str(TESTS / "cli")]
 
-from cli.conftest import name, new_name, run, spawn, wait_for  # noqa: E402, F401
+from cli.conftest import name, new_name, own_directory, run, spawn, wait_for  # noqa: E402, F401
 
 
 @pytest.fixture
@@ -54,3 +55,31 @@ def in_thread():
     pool = ThreadPoolExecutor(8)
     yield pool.submit
     pool.shutdown(wait=False)
+
+
+@pytest.fixture
+def program(spawn, tmp_path, own_directory):  # noqa: F811
+    """Starts a script from a file, as spawned children need, with a $SHMQ_DIR of its own."""
+
+    def start(script, *arguments):
+        (tmp_path / "program.py").write_text(textwrap.dedent(script))
+        return spawn(sys.executable, "-X", "dev", tmp_path / "program.py", *arguments,
+                     preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+
+    return start
+
+
+@pytest.fixture
+def start_process():
+    """Calls a function in a child of multiprocessing's, which is killed afterwards."""
+    children = []
+
+    def start(function, *arguments, method="fork"):
+        children.append(get_context(method).Process(target=function, args=arguments))
+        children[-1].start()
+        return children[-1]
+
+    yield start
+    for child in children:
+        child.kill()
+        child.join()

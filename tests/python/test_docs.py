@@ -8,16 +8,22 @@ import shmq
 
 PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text()
 BLOCKS = re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
-OUTPUTS = [b"1 hello\n2 big\n3 world\n", b"", b"".join(b"%d\n" % n for n in range(10))]
+OUTPUTS = {
+    "plain": b"1 hello\n2 big\n3 world\n",
+    "exactly once": b"URGENT ONE TWO\n",
+    "views": b"",
+    "streams": b"1 tick\n2 tock\n",
+    "calls": b"HELLO\n",
+    "topics and limiters": b"1\n1\n",
+    "asyncio": b"".join(b"%d\n" % n for n in range(10)),
+}
 
 
-@pytest.mark.parametrize("block, output", zip(BLOCKS, OUTPUTS, strict=True),
-                         ids=["plain", "views", "asyncio"])
-def test_a_block_of_the_page_runs(run, name, block, output):
-    script = re.sub(r'"(jobs|frames|events)"', repr(name), block)
-    result = run(sys.executable, "-X", "dev", "-c", script)
+@pytest.mark.parametrize("block, output", zip(BLOCKS, OUTPUTS.values(), strict=True), ids=OUTPUTS)
+def test_a_block_of_the_page_runs(run, own_directory, block, output):
+    result = run(sys.executable, "-X", "dev", "-c", block)
     assert (result.stdout, result.stderr) == (output, b"")
-    assert name not in shmq.channels()
+    assert list(own_directory.iterdir()) == []
 
 
 def test_the_page_names_every_exception():

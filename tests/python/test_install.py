@@ -1,6 +1,5 @@
-"""The package as users get it: from pip and from cmake --install, with types that are true."""
+"""The package as users get it: from cmake --install, with types that are true."""
 import os
-import shutil
 import site
 import sys
 from pathlib import Path
@@ -27,23 +26,6 @@ def check_installed(run, name):
         assert set(sources) <= set(os.listdir(folder / "shmq"))
 
     return check
-
-
-def test_pip_installs_from_a_git_url(run, tmp_path, check_installed):
-    repository = tmp_path / "repository"
-    for folder in "include", "src", "docs":
-        shutil.copytree(ROOT / folder, repository / folder)
-    for file in filter(Path.is_file, ROOT.glob("[!.]*")):
-        shutil.copy(file, repository)
-    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "CFLAGS": "-O0 -g0"}
-    git = "git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@localhost"
-    for command in ["init"], ["add", "."], ["commit", "-m", "Add everything"]:
-        run(*git, *command, env=environment)
-    run(sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-index",
-        "--disable-pip-version-check", "--target", tmp_path / "site", f"git+{repository.as_uri()}",
-        env=environment, timeout=240)
-    assert (tmp_path / f"site/shmq-{shmq.__version__}.dist-info").is_dir()
-    check_installed(tmp_path / "site")
 
 
 @pytest.mark.parametrize("prefix", ["/usr", "/usr/local", "/opt/shmq"])

@@ -146,20 +146,6 @@ def test_a_canceled_reader_can_still_settle(ends, name):
     assert shmq.stat(name).acked == 1
 
 
-def test_a_second_thread_is_refused_and_loses_nothing(ends, in_thread, waiting):
-    writer, reader = ends()
-    writer.send(b"a")
-    held = reader.recv()
-    result = in_thread(reader.recv)
-    waiting("message")
-    for call in reader.recv, reader.fileno, held.ack, held.nack:
-        with pytest.raises(RuntimeError, match="another thread"):
-            call()
-    writer.send(b"b")
-    assert result.result(60).data == b"b"
-    held.ack()
-
-
 def test_a_reservation_cannot_be_canceled_while_its_commit_waits(ends, in_thread, waiting):
     writer, reader = ends(capacity=1)
     writer.send(b"a")

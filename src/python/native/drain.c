@@ -1,5 +1,7 @@
-/* drain(): recovery by hand. */
+/* Recovery by hand: draining, and forgetting. */
 #include "functions.h"
+
+#include "shapes.h"
 
 enum {
     SAVE_RAISED = 1 /* no code of the library's */
@@ -10,44 +12,32 @@ struct saver {
     PyThreadState *thread; /* while the drain runs without the GIL */
 };
 
-static int save(void *context, const shmq_msg *msg, const char *note)
+static PyObject *saved_message_new(const shmq_msg *msg, const char *note)
 {
-    struct saver *saver = context;
-    if (!msg)
-        return SHMQ_OK; /* the function has made each one safe before returning */
-    PyEval_RestoreThread(saver->thread);
     /* clang-format off */
-    PyObject *copy = record_new("SavedMessage", "{sK sK sI sN sy#}",
+    PyObject *fields = Py_BuildValue("{sK sK sI sN sy#}",
         "id", msg->id,
         "tag", msg->tag,
         "deliveries", msg->deliveries,
         "reason", text_decode(note ? note : ""),
         "data", msg->size ? msg->data : "", (Py_ssize_t)msg->size);
     /* clang-format on */
+    return record_of("shmq", "SavedMessage", fields);
+}
+
+static int save(void *context, const shmq_msg *msg, const char *note)
+{
+    struct saver *saver = context;
+    if (!msg)
+        return SHMQ_OK; /* the function has made each one safe before returning */
+    PyEval_RestoreThread(saver->thread);
+    PyObject *copy = saved_message_new(msg, note);
     PyObject *result = copy ? PyObject_CallOneArg(saver->function, copy) : NULL;
     int rc = result ? SHMQ_OK : SAVE_RAISED;
     Py_XDECREF(result);
     Py_XDECREF(copy);
     saver->thread = PyEval_SaveThread();
     return rc;
-}
-
-static PyObject *report_new(const shmq_drain_report *r)
-{
-    /* clang-format off */
-    return record_new("DrainReport", "{sI sK sK sK sK sK sK sK sK sK sK}",
-        "locks_repaired", r->locks_repaired,
-        "crashed", r->crashed,
-        "reservations_freed", r->reservations_freed,
-        "requeued", r->requeued,
-        "dead_lettered", r->dead_lettered,
-        "revoked", r->revoked,
-        "dead_requeued", r->dead_requeued,
-        "freed", r->freed,
-        "freed_bytes", r->freed_bytes,
-        "escaped", r->escaped,
-        "damaged", r->damaged);
-    /* clang-format on */
 }
 
 static PyObject *drain(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
@@ -80,10 +70,37 @@ static PyObject *drain(PyObject *Py_UNUSED(module), PyObject *args, PyObject *ke
     PyEval_RestoreThread(saver.thread);
     if (PyErr_Occurred())
         return NULL;
-    return rc == SHMQ_OK ? report_new(&report) : raise_last(rc);
+    return rc == SHMQ_OK ? record_new(&drain_report_shape, &report) : raise_last(rc);
+}
+
+static PyObject *forget_producer(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    const char *name, *producer;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "ss:forget_producer",
+                                     KEYWORDS("name", "producer"), &name, &producer))
+        return NULL;
+    int rc;
+    WITHOUT_GIL(rc = shmq_forget_producer(name, producer));
+    return none_or_raise(rc);
+}
+
+static PyObject *forget_forwards(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    const char *name;
+    uint64_t source = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "s|O&:forget_forwards",
+                                     KEYWORDS("name", "source"), &name, to_uint64, &source))
+        return NULL;
+    int rc;
+    WITHOUT_GIL(rc = shmq_forget_forwards(name, source));
+    return none_or_raise(rc);
 }
 
 PyMethodDef drain_functions[] = {
+    METHOD("forget_producer", forget_producer, WITH_KEYWORDS, "(name, producer)",
+           "Forget a producer name that has no live writer."),
+    METHOD("forget_forwards", forget_forwards, WITH_KEYWORDS, "(name, source=0)",
+           "Forget the inputs forwarded from the channel with this identity, or with 0 from all."),
     METHOD("drain", drain, WITH_KEYWORDS,
            "(name, *, discard=False, from_crashed=False, all=False, purge_dead=False, "
            "requeue_dead=False, requeue=False, id=0, pid=0, older_than=None, dry_run=False, "

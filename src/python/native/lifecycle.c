@@ -1,131 +1,50 @@
-/* Creating, ending, awaiting, removing and listing channels. */
+/* Creating, ending, removing, listing and describing each kind of object, by its name. */
 #include "functions.h"
 
-#include "config.h"
 #include "handle.h"
+#include "shapes.h"
 
-#include <errno.h>
-#include <time.h>
+typedef int create_fn(const char *name, const void *config);
 
-static PyObject *create(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+static PyObject *create_with(create_fn *how, const struct shape *shape, void *config,
+                             PyObject *args, PyObject *keywords)
 {
     const char *name;
     PyObject *settings = Py_None;
-    shmq_config config = SHMQ_CONFIG_INIT;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "s|O:create", KEYWORDS("name", "config"),
                                      &name, &settings) ||
-        (settings != Py_None && !to_config(settings, &config)))
+        (settings != Py_None && !record_read(shape, settings, config)))
         return NULL;
     int rc;
-    WITHOUT_GIL(rc = shmq_create(name, &config));
+    WITHOUT_GIL(rc = how(name, config));
     return none_or_raise(rc);
 }
 
-static PyObject *end(int (*how)(const char *, const char *), const char *format, PyObject *args,
-                     PyObject *keywords)
+static PyObject *end_with(int (*how)(const char *, const char *), PyObject *args,
+                          PyObject *keywords)
 {
     const char *name;
-    PyObject *error = Py_None, *bytes = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, format, KEYWORDS("name", "error"), &name,
-                                     &error) ||
-        (error != Py_None && !(bytes = text_encode(error))))
+    PyObject *error = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "s|O&", KEYWORDS("name", "error"), &name,
+                                     to_reason, &error))
         return NULL;
-    const char *text = bytes ? PyBytes_AS_STRING(bytes) : NULL;
     int rc;
-    WITHOUT_GIL(rc = how(name, text));
-    Py_XDECREF(bytes);
+    WITHOUT_GIL(rc = how(name, reason_text(error)));
+    Py_XDECREF(error);
     return none_or_raise(rc);
 }
 
-static PyObject *complete(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return end(shmq_complete, "s|O:complete", args, keywords);
-}
-
-static PyObject *abort_channel(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    return end(shmq_abort, "s|O:abort", args, keywords);
-}
-
-/*
- * shmq_wait() cannot be made in slices: each would look the name up again, and might find it gone
- * or another channel's. So a thread makes the one call while the caller attends to signals.
- */
-struct vigil {
-    const char *name;
-    int64_t timeout_ns;
-    shmq_cancel *cancel;
-    int rc;
-    int error_number;
-    char sentence[1024]; /* shmq_last_error() ends with its thread */
-};
-
-static void *keep_vigil(void *argument)
-{
-    struct vigil *v = argument;
-    v->rc = shmq_wait(v->name, v->cancel, v->timeout_ns);
-    v->error_number = errno;
-    snprintf(v->sentence, sizeof v->sentence, "%s", shmq_last_error());
-    return NULL;
-}
-
-static bool joined_within_a_slice(pthread_t thread)
-{
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    int64_t ns = until.tv_nsec + SLICE_NS;
-    until.tv_sec += ns / SHMQ_MS(1000);
-    until.tv_nsec = ns % SHMQ_MS(1000);
-    int failure;
-    WITHOUT_GIL(failure = pthread_timedjoin_np(thread, NULL, &until));
-    return !failure;
-}
-
-static PyObject *attend(struct vigil *v)
-{
-    pthread_t thread;
-    if ((errno = pthread_create(&thread, NULL, keep_vigil, v)) != 0)
-        return PyErr_SetFromErrno(PyExc_OSError);
-    while (!joined_within_a_slice(thread))
-        if (PyErr_CheckSignals() < 0) {
-            shmq_cancel_fire(v->cancel);
-            WITHOUT_GIL(pthread_join(thread, NULL));
-            return NULL;
-        }
-    errno = v->error_number;
-    return v->rc == SHMQ_OK ? Py_NewRef(Py_None) : raise_as(v->rc, "%s", v->sentence);
-}
-
-static PyObject *wait_for_end(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
-{
-    const char *name;
-    int64_t timeout_ns = SHMQ_FOREVER;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "s|O&:wait", KEYWORDS("name", "timeout"),
-                                     &name, to_timeout, &timeout_ns))
-        return NULL;
-    /* Not on the stack: at exit a daemon thread is ended, and the vigil's outlives it. */
-    struct vigil *v = malloc(sizeof *v);
-    if (!v)
-        return PyErr_NoMemory();
-    *v = (struct vigil){.name = name, .timeout_ns = timeout_ns};
-    int rc = shmq_cancel_create(NULL, 0, &v->cancel);
-    PyObject *result = rc == SHMQ_OK ? attend(v) : raise_last(rc);
-    shmq_cancel_destroy(v->cancel);
-    free(v);
-    return result;
-}
-
-static PyObject *unlink_channel(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+static PyObject *unlink_with(int (*how)(const char *), PyObject *args, PyObject *keywords)
 {
     const char *name;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "s:unlink", KEYWORDS("name"), &name))
         return NULL;
     int rc;
-    WITHOUT_GIL(rc = shmq_unlink(name));
+    WITHOUT_GIL(rc = how(name));
     return none_or_raise(rc);
 }
 
-static PyObject *remove_channel(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+static PyObject *remove_with(int (*how)(const char *, unsigned), PyObject *args, PyObject *keywords)
 {
     const char *name;
     int force = 0;
@@ -133,7 +52,7 @@ static PyObject *remove_channel(PyObject *Py_UNUSED(module), PyObject *args, PyO
                                      &name, &force))
         return NULL;
     int rc;
-    WITHOUT_GIL(rc = shmq_remove(name, force ? SHMQ_REMOVE_FORCE : 0));
+    WITHOUT_GIL(rc = how(name, force ? SHMQ_REMOVE_FORCE : 0));
     return none_or_raise(rc);
 }
 
@@ -146,10 +65,10 @@ static int append_name(void *list, const char *name)
     return !ok;
 }
 
-static PyObject *channels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+static PyObject *list_with(int (*how)(int (*)(void *, const char *), void *))
 {
     PyObject *list = PyList_New(0);
-    int rc = list ? shmq_list(append_name, list) : 1;
+    int rc = list ? how(append_name, list) : 1;
     if (rc < 0)
         raise_last(rc);
     if (rc != SHMQ_OK)
@@ -157,19 +76,119 @@ static PyObject *channels(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unuse
     return list;
 }
 
+/* clang-format off */
+#define FUNCTION(name) \
+    static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+
+/* What every kind has. PREFIX is that of its names in the library. */
+#define KIND(kind, PREFIX, config_init) \
+    static int kind##_create_any(const char *name, const void *config) \
+    { \
+        return PREFIX##create(name, config); \
+    } \
+    FUNCTION(kind##_create) \
+    { \
+        PREFIX##config config = config_init; \
+        return create_with(kind##_create_any, &kind##_config_shape, &config, args, keywords); \
+    } \
+    FUNCTION(kind##_remove) \
+    { \
+        return remove_with(PREFIX##remove, args, keywords); \
+    } \
+    static PyObject *kind##_list(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) \
+    { \
+        return list_with(PREFIX##list); \
+    } \
+    static PyObject *kind##_status(const char *name, unsigned flags) \
+    { \
+        PREFIX##status *status; \
+        int rc; \
+        WITHOUT_GIL(rc = PREFIX##stat(name, flags, &status)); \
+        if (rc != SHMQ_OK) \
+            return raise_last(rc); \
+        PyObject *record = record_new(&kind##_status_shape, status); \
+        PREFIX##status_free(status); \
+        return record; \
+    }
+
+KIND(channel, shmq_, SHMQ_CONFIG_INIT)
+KIND(stream, shmq_stream_, SHMQ_STREAM_CONFIG_INIT)
+KIND(topic, shmq_topic_, SHMQ_TOPIC_CONFIG_INIT)
+KIND(limiter, shmq_limiter_, SHMQ_LIMITER_CONFIG_INIT)
+
+static PyObject *stat_with(PyObject *(*how)(const char *, unsigned), PyObject *args,
+                           PyObject *keywords)
+{
+    const char *name;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "s:stat", KEYWORDS("name"), &name))
+        return NULL;
+    return how(name, 0);
+}
+
+FUNCTION(channel_stat)
+{
+    const char *name;
+    int messages = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "s|$p:stat", KEYWORDS("name", "messages"),
+                                     &name, &messages))
+        return NULL;
+    return channel_status(name, messages ? SHMQ_STAT_MESSAGES : 0);
+}
+
+FUNCTION(channel_complete) { return end_with(shmq_complete, args, keywords); }
+FUNCTION(channel_abort) { return end_with(shmq_abort, args, keywords); }
+FUNCTION(channel_unlink) { return unlink_with(shmq_unlink, args, keywords); }
+FUNCTION(stream_complete) { return end_with(shmq_stream_complete, args, keywords); }
+FUNCTION(stream_abort) { return end_with(shmq_stream_abort, args, keywords); }
+FUNCTION(stream_unlink) { return unlink_with(shmq_stream_unlink, args, keywords); }
+FUNCTION(stream_stat) { return stat_with(stream_status, args, keywords); }
+FUNCTION(topic_stat) { return stat_with(topic_status, args, keywords); }
+FUNCTION(limiter_unlink) { return unlink_with(shmq_limiter_unlink, args, keywords); }
+FUNCTION(limiter_stat) { return stat_with(limiter_status, args, keywords); }
+
+#define CREATE(name, function) METHOD(name, function, WITH_KEYWORDS, "(name, config=None)", \
+    "Create it. It outlives its processes. It does not outlive a reboot.")
+#define COMPLETE(name, function) METHOD(name, function, WITH_KEYWORDS, "(name, error=None)", \
+    "Admit no more messages. Readers get the rest, and then the end or this error.")
+#define ABORT(name, function) METHOD(name, function, WITH_KEYWORDS, "(name, error=None)", \
+    "Make every send and receive raise FailedError now. What is left stays.")
+#define UNLINK(name, function) METHOD(name, function, WITH_KEYWORDS, "(name)", \
+    "Remove the name, whatever it holds. Attached processes go on among themselves.")
+#define REMOVE(name, function) METHOD(name, function, WITH_KEYWORDS, "(name, *, force=False)", \
+    "End it and remove its name. Unless forced, it refuses while processes or messages remain.")
+#define LIST(name, function) METHOD(name, function, METH_NOARGS, "()", \
+    "The names of all of its kind, in order.")
+#define STAT(name, function) METHOD(name, function, WITH_KEYWORDS, "(name)", \
+    "Describe it. That changes nothing and takes no lock.")
+
 PyMethodDef lifecycle_functions[] = {
-    METHOD("create", create, WITH_KEYWORDS, "(name, config=None)",
-           "Create a channel. It outlives its processes. It does not outlive a reboot."),
-    METHOD("complete", complete, WITH_KEYWORDS, "(name, error=None)",
-           "Admit no more messages. Readers get the rest, and then the end or this error."),
-    METHOD("abort", abort_channel, WITH_KEYWORDS, "(name, error=None)",
-           "Make every send and receive raise FailedError now. What is left stays for drain()."),
-    METHOD("wait", wait_for_end, WITH_KEYWORDS, "(name, timeout=None)",
-           "Wait until the channel is completed and nothing is queued or leased."),
-    METHOD("unlink", unlink_channel, WITH_KEYWORDS, "(name)",
-           "Remove the name, whatever it holds. Attached processes go on among themselves."),
-    METHOD("remove", remove_channel, WITH_KEYWORDS, "(name, *, force=False)",
-           "Abort and unlink. Unless forced, it refuses while processes or messages remain."),
-    METHOD("channels", channels, METH_NOARGS, "()", "The names of all channels, in order."),
+    CREATE("create", channel_create),
+    COMPLETE("complete", channel_complete),
+    ABORT("abort", channel_abort),
+    UNLINK("unlink", channel_unlink),
+    REMOVE("remove", channel_remove),
+    LIST("channels", channel_list),
+    METHOD("stat", channel_stat, WITH_KEYWORDS, "(name, *, messages=False)",
+           "Describe a channel, and each message if asked. It changes nothing and takes no lock."),
+
+    CREATE("stream_create", stream_create),
+    COMPLETE("stream_complete", stream_complete),
+    ABORT("stream_abort", stream_abort),
+    UNLINK("stream_unlink", stream_unlink),
+    REMOVE("stream_remove", stream_remove),
+    LIST("streams", stream_list),
+    STAT("stream_stat", stream_stat),
+
+    CREATE("topic_create", topic_create),
+    REMOVE("topic_remove", topic_remove),
+    LIST("topics", topic_list),
+    STAT("topic_stat", topic_stat),
+
+    CREATE("limiter_create", limiter_create),
+    UNLINK("limiter_unlink", limiter_unlink),
+    REMOVE("limiter_remove", limiter_remove),
+    LIST("limiters", limiter_list),
+    STAT("limiter_stat", limiter_stat),
     {0},
 };
+/* clang-format on */

@@ -32,7 +32,7 @@ static int payload_export(PyObject *self, Py_buffer *view, int flags)
 {
     const Payload *payload = (Payload *)self;
     return PyBuffer_FillInfo(view, self, payload->pane.data, (Py_ssize_t)payload->buffer.size,
-                             !payload->handle->writer, flags);
+                             !payload->handle->kind->writes, flags);
 }
 
 PyTypeObject payload_type = {

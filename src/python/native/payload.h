@@ -9,8 +9,8 @@
 #ifndef SHMQ_PYTHON_PAYLOAD_H
 #define SHMQ_PYTHON_PAYLOAD_H
 
-#include "handle.h"
 #include "loan.h"
+#include "turns.h"
 
 typedef struct payload {
     PyObject ob_base;

@@ -1,5 +1,9 @@
 /* shmq.Reader: receiving, singly, in batches or by iteration. */
+#include "handle_type.h"
 #include "message.h"
+#include "receiving.h"
+#include "shapes.h"
+#include "types.h"
 
 struct receipt {
     shmq_msg *msgs;
@@ -37,7 +41,8 @@ static void hand_back(Handle *h, struct receipt *receipt)
  */
 static bool receive(Handle *h, struct receipt *receipt, int64_t timeout_ns)
 {
-    if (!handle_wait(h, attempt_receive, receipt, 0, timeout_ns))
+    if (!handle_wait(h, &(struct call){.attempt = attempt_receive, .argument = receipt},
+                     timeout_ns))
         return false;
     if (PyErr_CheckSignals() == 0)
         return handle_open(h);
@@ -53,26 +58,13 @@ static PyObject *receive_one(Handle *h, int64_t timeout_ns)
 
 static PyObject *reader_recv(Handle *h, PyObject *args, PyObject *keywords)
 {
-    int64_t timeout_ns = SHMQ_FOREVER;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O&:recv", KEYWORDS("timeout"), to_timeout,
-                                     &timeout_ns))
-        return NULL;
-    return receive_one(h, timeout_ns);
+    int64_t timeout_ns;
+    return parse_recv(args, keywords, &timeout_ns) ? receive_one(h, timeout_ns) : NULL;
 }
 
 static PyObject *reader_next(PyObject *self)
 {
-    PyObject *message = receive_one((Handle *)self, SHMQ_FOREVER);
-    if (message)
-        return message;
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    PyObject *the_end = package_attribute("shmq._errors", "ClosedError");
-    PyErr_Restore(type, error, traceback);
-    if (the_end && PyErr_ExceptionMatches(the_end))
-        PyErr_Clear();
-    Py_XDECREF(the_end);
-    return NULL;
+    return next_or_end(receive_one((Handle *)self, SHMQ_FOREVER));
 }
 
 static PyObject *list_of(Handle *h, const struct receipt *receipt)
@@ -90,17 +82,12 @@ static PyObject *list_of(Handle *h, const struct receipt *receipt)
 
 static PyObject *reader_recv_batch(Handle *h, PyObject *args, PyObject *keywords)
 {
-    Py_ssize_t most;
-    int64_t timeout_ns = SHMQ_FOREVER;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "n|O&:recv_batch",
-                                     KEYWORDS("max_count", "timeout"), &most, to_timeout,
-                                     &timeout_ns))
+    struct receipt receipt = {0};
+    int64_t timeout_ns;
+    if (!parse_recv_batch(args, keywords, &receipt.max, &timeout_ns) || !handle_open(h))
         return NULL;
-    if (most < 1)
-        return raise_as(SHMQ_EINVAL, "max_count is 1 or more, not %zd", most);
-
-    struct receipt receipt = {.max =
-                                  Py_MIN((size_t)most, h->config.capacity + h->config.spare_slots)};
+    const shmq_config *config = shmq_reader_config(h->reader);
+    receipt.max = Py_MIN(receipt.max, config->capacity + config->spare_slots);
     receipt.msgs = PyMem_New(shmq_msg, receipt.max);
     if (!receipt.msgs)
         return PyErr_NoMemory();
@@ -154,37 +141,57 @@ static PyMethodDef methods[] = {
            "Wait as recv() for one message, and lease up to max_count that are there."),
     METHOD("ack_batch", reader_ack_batch, METH_O, "($self, messages, /)",
            "Ack them all. If one is stale, that is raised after the others are acked."),
-    METHOD("fileno", handle_fileno, METH_NOARGS, "($self)",
-           "A descriptor that is readable when a receive with timeout=0 is worth repeating."),
-    METHOD("_stop_waiting", handle_stop_waiting, METH_NOARGS, "($self)",
-           "For shmq.aio: nobody is watching the descriptor any longer."),
-    METHOD("cancel", handle_cancel, METH_NOARGS, "($self)",
-           "From any thread: make every receive raise CanceledError. Settling still works."),
-    METHOD("close", handle_finish, METH_NOARGS, "($self)",
-           "From any thread: release what is unsettled, and detach."),
-    METHOD("__enter__", handle_enter, METH_NOARGS, "($self)", "Return the reader."),
-    METHOD("__exit__", handle_exit, METH_VARARGS, "($self, *exception)", "Close the reader."),
+    TROUBLE_METHOD,
+    DESCRIPTOR_METHODS,
     {0},
+};
+
+static int open_reader(Handle *h, void *argument, int64_t timeout_ns)
+{
+    const struct opening *opening = argument;
+    shmq_reader_options options = SHMQ_READER_OPTIONS_INIT;
+    SET_OPTIONS(options, h, opening, timeout_ns);
+    options.spin = opening->spin;
+    return shmq_reader_open(opening->name, &options, &h->reader);
+}
+
+static const void *get_config(const Handle *h)
+{
+    return shmq_reader_config(h->reader);
+}
+
+static int get_descriptor(Handle *h, int *fd)
+{
+    return shmq_reader_fd(h->reader, fd);
+}
+
+static void close_reader(Handle *h, bool Py_UNUSED(finished))
+{
+    shmq_reader_close(h->reader);
+}
+
+static const struct handle_kind kind = {
+    .noun = "reader",
+    .has_waiter = true,
+    .config_shape = &channel_config_shape,
+    .open = open_reader,
+    .config = get_config,
+    .descriptor = get_descriptor,
+    .close = close_reader,
 };
 
 static PyObject *reader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    return handle_new(type, SHMQ_ROLE_READER, args, keywords);
+    return handle_new_plain(type, &kind, &(shmq_config)SHMQ_CONFIG_INIT, args, keywords);
 }
 
 PyTypeObject reader_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "shmq.Reader",
-    .tp_doc = "Reader(name, *, create=None, wait=0)\n--\n\n"
-              "Attach as a reader. If the channel is missing, make it with the Config `create`,\n"
-              "or wait so many seconds for it. Iterating receives until the normal end.",
-    .tp_basicsize = sizeof(Handle),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
+    HANDLE_TYPE("shmq.Reader",
+                "Reader(name, *, create=None, wait=0, spin='adapt')\n--\n\n"
+                "Attach as a reader. If the channel is missing, make it with the Config `create`,\n"
+                "or wait so many seconds for it. Iterating receives until the normal end."),
     .tp_new = reader_new,
-    .tp_dealloc = handle_dealloc,
-    .tp_repr = handle_repr,
     .tp_iter = PyObject_SelfIter,
     .tp_iternext = reader_next,
     .tp_methods = methods,
-    .tp_getset = handle_properties,
 };

@@ -17,7 +17,9 @@ typedef struct {
 static int attempt_reserve(Handle *h, void *argument, int64_t timeout_ns)
 {
     shmq_buffer *buffer = argument;
-    return shmq_reserve(h->writer, buffer->size, buffer, timeout_ns);
+    return h->kind->streams
+               ? shmq_stream_reserve(h->stream_writer, buffer->size, buffer, timeout_ns)
+               : shmq_reserve(h->writer, buffer->size, buffer, timeout_ns);
 }
 
 PyObject *writer_reserve(Handle *h, PyObject *args, PyObject *keywords)
@@ -28,7 +30,9 @@ PyObject *writer_reserve(Handle *h, PyObject *args, PyObject *keywords)
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&|O&$O&:reserve",
                                      KEYWORDS("size", "timeout", "tag"), to_uint64, &buffer.size,
                                      to_timeout, &timeout_ns, to_uint64, &tag) ||
-        !handle_wait(h, attempt_reserve, &buffer, 0, timeout_ns) || !handle_open(h))
+        !handle_wait(h, &(struct call){.attempt = attempt_reserve, .argument = &buffer},
+                     timeout_ns) ||
+        !handle_open(h))
         return NULL;
     buffer.tag = tag;
 
@@ -67,7 +71,8 @@ static bool is_held(const Reservation *r)
 
 static int attempt_commit(Handle *h, void *buffer, int64_t timeout_ns)
 {
-    return shmq_commit(h->writer, buffer, timeout_ns);
+    return h->kind->streams ? shmq_stream_commit(h->stream_writer, buffer)
+                            : shmq_commit(h->writer, buffer, timeout_ns);
 }
 
 /* size is None for all of it. */
@@ -90,15 +95,18 @@ static PyObject *commit(Reservation *r, PyObject *size, int64_t timeout_ns)
     if (size != Py_None)
         buffer->size = bytes;
     r->committing = true;
-    bool committed = handle_wait(payload->handle, attempt_commit, buffer, 0, timeout_ns);
+    struct call call = {.attempt = attempt_commit, .argument = buffer};
+    bool streams = payload->handle->kind->streams; /* whose commit never waits */
+    bool committed = handle_wait(payload->handle, &call, streams ? SHMQ_NOWAIT : timeout_ns);
     r->committing = false;
-    if (committed) {
-        payload->reserved = false;
+    /* A stream takes its reservation back after any failure but a size that was raised. */
+    if (committed || (streams && buffer->size <= reserved)) {
+        payload->reserved = !committed;
         Py_DECREF(payload);
-        Py_RETURN_NONE;
+        return committed ? Py_NewRef(Py_None) : NULL;
     }
     /* At capacity 0 the offer has already given back what was cut off. */
-    if (payload->handle->config.capacity > 0 || buffer->size > reserved)
+    if (!payload->handle->rendezvous || buffer->size > reserved)
         buffer->size = reserved;
     r->loan.payload = payload;
     return NULL;
@@ -160,7 +168,7 @@ static PyObject *get_settled(PyObject *self, void *Py_UNUSED(closure))
 
 static PyMethodDef methods[] = {
     METHOD("commit", reservation_commit, WITH_KEYWORDS, "($self, size=None, *, timeout=None)",
-           "Queue it, or its first size bytes. After a failure it is still reserved."),
+           "Queue it, or its first size bytes. A channel's is still reserved after a failure."),
     METHOD("cancel", reservation_cancel, METH_NOARGS, "($self)",
            "Give it back unsent, unless it is settled."),
     METHOD("__enter__", reservation_enter, METH_NOARGS, "($self)", "Return the reservation."),
@@ -178,7 +186,7 @@ static PyGetSetDef properties[] = {
 PyTypeObject reservation_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "shmq.Reservation",
-    .tp_doc = "Bytes of a channel to fill in place. They start out as whatever was there.",
+    .tp_doc = "Bytes to fill in place. They start out as whatever was there.",
     .tp_basicsize = sizeof(Reservation),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = reservation_dealloc,

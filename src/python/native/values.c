@@ -109,15 +109,13 @@ PyObject *text_decode(const char *text)
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
-PyObject *record_new(const char *class_name, const char *format, ...)
+int to_reason(PyObject *text, void *out)
 {
-    va_list args;
-    va_start(args, format);
-    PyObject *fields = Py_VaBuildValue(format, args);
-    va_end(args);
-    PyObject *type = fields ? package_attribute("shmq._records", class_name) : NULL;
-    PyObject *record = type ? PyObject_VectorcallDict(type, NULL, 0, fields) : NULL;
-    Py_XDECREF(type);
-    Py_XDECREF(fields);
-    return record;
+    PyObject **bytes = out;
+    if (!text) {
+        Py_CLEAR(*bytes); /* a later argument was bad */
+        return 1;
+    }
+    *bytes = text == Py_None ? NULL : text_encode(text);
+    return *bytes || text == Py_None ? Py_CLEANUP_SUPPORTED : 0;
 }

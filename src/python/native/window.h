@@ -10,6 +10,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/queue.h>
 
 struct mapping {
@@ -33,6 +34,11 @@ struct window {
 
 /* False, with errno set, if it could not be mapped. */
 bool window_open(struct window *window, struct mapping segment);
+
+static inline bool window_covers(const struct window *window, const void *data)
+{
+    return (uintptr_t)data - (uintptr_t)window->segment.base < window->segment.bytes;
+}
 
 /* data is the library's address for the bytes, and pane->data becomes the window's. */
 void window_lend(struct window *window, struct pane *pane, const void *data, size_t size);

@@ -1,123 +1,115 @@
-/* shmq.Writer: sending, singly or in batches, flushing and completing. */
-#include "reservation.h"
+/* shmq.Writer: what only a channel's writer has. */
+#include "forward.h"
+#include "items.h"
+#include "os/error.h"
+#include "sending.h"
+#include "shapes.h"
+#include "types.h"
 
-struct batch {
-    shmq_item *items;
-    size_t count;
-    size_t sent;
+struct sending {
+    Py_buffer data;
+    shmq_send_options options;
 };
 
 static int attempt_send(Handle *h, void *argument, int64_t timeout_ns)
 {
-    struct batch *batch = argument;
-    size_t sent;
-    int rc = shmq_send_batch(h->writer, batch->items + batch->sent, batch->count - batch->sent,
-                             &sent, timeout_ns);
-    batch->sent += sent;
-    return rc;
+    const struct sending *s = argument;
+    return shmq_send_with(h->writer, s->data.buf, (size_t)s->data.len, &s->options, timeout_ns);
+}
+
+static int to_ttl(PyObject *seconds, void *ns)
+{
+    if (seconds == Py_None)
+        return 1;
+    return to_duration(seconds, ns) &&
+           (*(int64_t *)ns || raise_as(SHMQ_EINVAL, "ttl is over 0 seconds, or None for no limit"));
 }
 
 static PyObject *writer_send(Handle *h, PyObject *args, PyObject *keywords)
 {
-    Py_buffer data;
-    uint64_t tag = 0;
+    struct sending s = {.options = SHMQ_SEND_OPTIONS_INIT};
     int64_t timeout_ns = SHMQ_FOREVER;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "y*|O&$O&:send",
-                                     KEYWORDS("data", "timeout", "tag"), &data, to_timeout,
-                                     &timeout_ns, to_uint64, &tag))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "y*|O&$O&O&O&O&:send",
+                                     KEYWORDS("data", "timeout", "tag", "delay", "priority", "ttl"),
+                                     &s.data, to_timeout, &timeout_ns, to_uint64, &s.options.tag,
+                                     to_duration, &s.options.delay_ns, to_uint32,
+                                     &s.options.priority, to_ttl, &s.options.ttl_ns))
         return NULL;
-    shmq_item item = {.data = data.buf, .size = (size_t)data.len, .tag = tag};
-    bool ok = handle_wait(h, attempt_send, &(struct batch){&item, 1, 0}, item.size, timeout_ns);
-    PyBuffer_Release(&data);
+    struct call call = {.attempt = attempt_send, .argument = &s, .bytes = (size_t)s.data.len};
+    bool ok = handle_wait(h, &call, timeout_ns);
+    PyBuffer_Release(&s.data);
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
-/* Tell the exception that is being raised how much of the batch went. */
-static void note_sent(size_t sent)
+static PyObject *get_sequence(PyObject *self, void *Py_UNUSED(closure))
 {
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    PyErr_NormalizeException(&type, &error, &traceback);
-    PyObject *number = PyLong_FromSize_t(sent);
-    if (number)
-        PyObject_SetAttrString(error, "sent", number);
-    Py_XDECREF(number);
-    PyErr_Restore(type, error, traceback);
+    Handle *h = (Handle *)self;
+    return handle_ready(h) ? PyLong_FromUnsignedLongLong(shmq_writer_sequence(h->writer)) : NULL;
 }
 
-/* Every payload is looked at before any is sent, so one of the wrong type sends nothing. */
-static bool send_all(Handle *h, PyObject *payloads, uint64_t tag, int64_t timeout_ns)
+/* It reads only shared memory and what never changes, so it needs no turn. */
+static PyObject *writer_room(Handle *h, PyObject *Py_UNUSED(unused))
 {
-    size_t count = (size_t)PyTuple_GET_SIZE(payloads), viewed = 0, bytes = 0;
-    Py_buffer *views = PyMem_New(Py_buffer, count);
-    struct batch batch = {.items = PyMem_New(shmq_item, count), .count = count};
-    bool ok = views && batch.items;
-    if (!ok)
-        PyErr_NoMemory();
-    while (ok && viewed < count) {
-        Py_buffer *view = &views[viewed];
-        ok = PyObject_GetBuffer(PyTuple_GET_ITEM(payloads, viewed), view, PyBUF_SIMPLE) == 0;
-        if (ok) {
-            batch.items[viewed++] = (shmq_item){view->buf, (size_t)view->len, tag, 0};
-            bytes += (size_t)view->len;
-        }
-    }
-    /* A signal's handler runs here, so that what it raises also says how much went. */
-    ok = ok && handle_wait(h, attempt_send, &batch, bytes, timeout_ns) && PyErr_CheckSignals() == 0;
-    if (!ok)
-        note_sent(batch.sent);
-    while (viewed > 0)
-        PyBuffer_Release(&views[--viewed]);
-    PyMem_Free(batch.items);
-    PyMem_Free(views);
-    return ok;
-}
-
-static PyObject *writer_send_batch(Handle *h, PyObject *args, PyObject *keywords)
-{
-    PyObject *iterable;
-    uint64_t tag = 0;
-    int64_t timeout_ns = SHMQ_FOREVER;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|O&$O&:send_batch",
-                                     KEYWORDS("payloads", "timeout", "tag"), &iterable, to_timeout,
-                                     &timeout_ns, to_uint64, &tag))
+    if (!handle_open(h))
         return NULL;
-    PyObject *payloads = PySequence_Tuple(iterable);
-    bool ok = payloads && send_all(h, payloads, tag, timeout_ns);
-    Py_XDECREF(payloads);
-    return ok ? Py_NewRef(Py_None) : NULL;
+    uint64_t places;
+    int rc = shmq_room(h->writer, &places);
+    return rc == SHMQ_OK ? PyLong_FromUnsignedLongLong(places) : raise_last(rc);
 }
 
-static int attempt_flush(Handle *h, void *Py_UNUSED(argument), int64_t timeout_ns)
+static int attempt_select(Handle *h, void *Py_UNUSED(argument), int64_t timeout_ns)
 {
-    return shmq_flush(h->writer, timeout_ns);
+    size_t ready;
+    return shmq_select(&(shmq_case){.writer = h->writer}, 1, &ready, h->cancel, timeout_ns);
 }
 
-static PyObject *writer_flush(Handle *h, PyObject *args, PyObject *keywords)
+static PyObject *writer_await_place(Handle *h, PyObject *timeout)
 {
-    int64_t timeout_ns = SHMQ_FOREVER;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O&:flush", KEYWORDS("timeout"), to_timeout,
-                                     &timeout_ns) ||
-        !handle_wait(h, attempt_flush, NULL, 0, timeout_ns))
+    int64_t timeout_ns;
+    struct call call = {.attempt = attempt_select, .never_pauses = true};
+    if (!to_timeout(timeout, &timeout_ns) || !handle_wait(h, &call, timeout_ns))
         return NULL;
     Py_RETURN_NONE;
 }
 
-static int attempt_complete(Handle *h, void *error, int64_t Py_UNUSED(timeout_ns))
+/* Without the GIL if it is large. Only the reservation waits, so none is left between attempts. */
+static int attempt_send_parts(Handle *h, void *argument, int64_t timeout_ns)
 {
-    return shmq_writer_complete(h->writer, error);
+    const struct items *parts = argument;
+    uint64_t places;
+    shmq_buffer buffer;
+    int rc = shmq_room(h->writer, &places);
+    if (rc == SHMQ_OK && places == 0) /* so as not to copy it in vain */
+        rc = error_set(SHMQ_ETIMEDOUT, "it is full");
+    if (rc != SHMQ_OK || (rc = shmq_reserve(h->writer, parts->bytes, &buffer, timeout_ns)))
+        return rc;
+    char *to = buffer.data;
+    for (size_t i = 0; i < parts->count; i++) {
+        to = mempcpy(to, parts->items[i].data, parts->items[i].size);
+        buffer.tag = parts->items[i].tag;
+    }
+    if ((rc = shmq_commit(h->writer, &buffer, SHMQ_NOWAIT)) != SHMQ_OK)
+        shmq_unreserve(h->writer, &buffer);
+    return rc;
 }
 
-static PyObject *writer_complete(Handle *h, PyObject *args, PyObject *keywords)
+static PyObject *writer_send_parts(Handle *h, PyObject *args)
 {
-    PyObject *error = Py_None, *bytes = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O:complete", KEYWORDS("error"), &error) ||
-        (error != Py_None && !(bytes = text_encode(error))))
+    PyObject *iterable;
+    int64_t timeout_ns;
+    uint64_t tag;
+    if (!PyArg_ParseTuple(args, "OO&O&:_send_parts", &iterable, to_duration, &timeout_ns, to_uint64,
+                          &tag))
         return NULL;
-    int rc;
-    bool called = handle_call(h, attempt_complete, bytes ? PyBytes_AS_STRING(bytes) : NULL, 0, &rc);
-    Py_XDECREF(bytes);
-    return called ? none_or_raise(rc) : NULL;
+    struct items parts;
+    bool ok = items_view(&parts, iterable, tag);
+    struct call call = {.attempt = attempt_send_parts,
+                        .argument = &parts,
+                        .bytes = parts.bytes,
+                        .never_pauses = true};
+    ok = ok && handle_wait(h, &call, timeout_ns);
+    items_release(&parts);
+    return ok ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *writer_abandon(Handle *h, PyObject *Py_UNUSED(unused))
@@ -127,49 +119,89 @@ static PyObject *writer_abandon(Handle *h, PyObject *Py_UNUSED(unused))
 }
 
 static PyMethodDef methods[] = {
-    METHOD("send", writer_send, WITH_KEYWORDS, "($self, data, timeout=None, *, tag=0)",
-           "Queue a copy of a contiguous bytes-like object, waiting for room."),
-    METHOD("send_batch", writer_send_batch, WITH_KEYWORDS,
-           "($self, payloads, timeout=None, *, tag=0)",
-           "Send each in order, within one timeout. An exception's `sent` says how many went."),
-    METHOD("reserve", writer_reserve, WITH_KEYWORDS, "($self, size, timeout=None, *, tag=0)",
-           "Take size bytes of the channel, to fill in place and commit."),
-    METHOD("flush", writer_flush, WITH_KEYWORDS, "($self, timeout=None)",
-           "Wait until none of this writer's messages is queued or leased."),
-    METHOD("complete", writer_complete, WITH_KEYWORDS, "($self, error=None)",
-           "Admit no more messages. Readers get the rest, and then the end or this error."),
-    METHOD("fileno", handle_fileno, METH_NOARGS, "($self)",
-           "A descriptor that is readable when a call with timeout=0 is worth repeating."),
-    METHOD("_stop_waiting", handle_stop_waiting, METH_NOARGS, "($self)",
-           "For shmq.aio: nobody is watching the descriptor any longer."),
-    METHOD("cancel", handle_cancel, METH_NOARGS, "($self)",
-           "From any thread: make every send, reserve, commit and flush raise CanceledError."),
-    METHOD("close", handle_finish, METH_NOARGS, "($self)",
-           "From any thread: detach, counting towards Config.writers."),
+    METHOD("send", writer_send, WITH_KEYWORDS,
+           "($self, data, timeout=None, *, tag=0, delay=0, priority=0, ttl=None)",
+           "Queue a copy of a contiguous bytes-like object, waiting for room. No reader gets it\n"
+           "before delay seconds or after ttl. A higher priority, up to 255, goes first."),
+    METHOD("forward", writer_forward, WITH_KEYWORDS,
+           "($self, message, data, timeout=None, *, tag=0)",
+           "Send a result and ack its input as one step, so that a crash cannot repeat it."),
+    METHOD("forward_batch", writer_forward_batch, WITH_KEYWORDS,
+           "($self, message, payloads, timeout=None, *, tag=0)",
+           "As forward(), with any number of results: all of them or none."),
+    TROUBLE_METHOD,
+    WRITER_METHODS,
+    METHOD("room", writer_room, METH_NOARGS, "($self)", "The capacity, less what is queued."),
+    METHOD("_send_parts", writer_send_parts, METH_VARARGS, "($self, parts, timeout, tag, /)",
+           "Send them as one message. It waits for memory, but not for a place."),
+    METHOD("_await_place", writer_await_place, METH_O, "($self, timeout, /)",
+           "Wait until a send of no bytes would not."),
     METHOD("abandon", writer_abandon, METH_NOARGS, "($self)",
            "Close without counting: the work was not finished."),
-    METHOD("__enter__", handle_enter, METH_NOARGS, "($self)", "Return the writer."),
-    METHOD("__exit__", handle_exit, METH_VARARGS, "($self, *exception)",
-           "Close the writer, or abandon it after an exception."),
     {0},
+};
+
+static PyGetSetDef properties[] = {
+    {"sequence", get_sequence, NULL, "How many messages its producer name has had admitted.", NULL},
+    {0},
+};
+
+static int open_writer(Handle *h, void *argument, int64_t timeout_ns)
+{
+    const struct opening *opening = argument;
+    shmq_writer_options options = SHMQ_WRITER_OPTIONS_INIT;
+    SET_OPTIONS(options, h, opening, timeout_ns);
+    options.spin = opening->spin;
+    options.producer = opening->producer;
+    int rc = shmq_writer_open(opening->name, &options, &h->writer);
+    h->rendezvous = rc == SHMQ_OK && shmq_writer_config(h->writer)->capacity == 0;
+    return rc;
+}
+
+static const void *get_config(const Handle *h)
+{
+    return shmq_writer_config(h->writer);
+}
+
+static int get_descriptor(Handle *h, int *fd)
+{
+    return shmq_writer_fd(h->writer, fd);
+}
+
+static void close_writer(Handle *h, bool finished)
+{
+    (finished ? shmq_writer_close : shmq_writer_abandon)(h->writer);
+}
+
+static const struct handle_kind kind = {
+    .noun = "writer",
+    .writes = true,
+    .has_waiter = true,
+    .config_shape = &channel_config_shape,
+    .open = open_writer,
+    .config = get_config,
+    .descriptor = get_descriptor,
+    .close = close_writer,
 };
 
 static PyObject *writer_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    return handle_new(type, SHMQ_ROLE_WRITER, args, keywords);
+    struct opening opening = {0};
+    PyObject *create = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "s|$OO&O&z",
+                                     KEYWORDS("name", "create", "wait", "spin", "producer"),
+                                     &opening.name, &create, to_timeout, &opening.wait_ns, to_spin,
+                                     &opening.spin, &opening.producer))
+        return NULL;
+    return handle_new(type, &kind, &opening, create, &(shmq_config)SHMQ_CONFIG_INIT);
 }
 
 PyTypeObject writer_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "shmq.Writer",
-    .tp_doc = "Writer(name, *, create=None, wait=0)\n--\n\n"
-              "Attach as a writer. If the channel is missing, make it with the Config `create`,\n"
-              "or wait so many seconds for it.",
-    .tp_basicsize = sizeof(Handle),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
+    HANDLE_TYPE("shmq.Writer",
+                "Writer(name, *, create=None, wait=0, spin='adapt', producer=None)\n--\n\n"
+                "Attach as a writer. If the channel is missing, make it with the Config `create`,\n"
+                "or wait so many seconds for it."),
     .tp_new = writer_new,
-    .tp_dealloc = handle_dealloc,
-    .tp_repr = handle_repr,
     .tp_methods = methods,
-    .tp_getset = handle_properties,
+    .tp_getset = properties,
 };

@@ -2,9 +2,21 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+State = Literal["open", "draining", "done", "failed"]
+Spin = Literal["adapt", "never", "always"]
+
 
 @dataclass(frozen=True, kw_only=True)
-class Config:
+class Permissions:
+    """The settings that every kind of segment has."""
+
+    mode: int = 0o600
+    group: int | None = None
+    containers: bool = False  # may be shared between PID namespaces
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Permissions):
     """A channel's settings, fixed at its creation. They are those of shmq-create."""
 
     capacity: int = 1024  # queued messages. 0: a send waits for a reader to take it
@@ -13,14 +25,15 @@ class Config:
     lease: float | None = None  # a message held this long is taken back from its reader
     full: Literal["wait", "drop-write", "drop-newest", "drop-oldest"] = "wait"
     max_deliveries: int = 5  # failing at this delivery dead-letters. 0: no limit
-    mode: int = 0o600
-    group: int | None = None
     writers: int | None = None  # complete once this many writers have closed
     spare_slots: int | None = None  # for reserved, leased and dead messages
     max_participants: int = 256
+    retry_delay: float = 0  # after a crash, a lost lease, or a nack that gives no delay
+    retry_delay_max: float = 0  # it doubles with each failure, up to this
+    # Messages sent with a delay. None: spare_slots. It is not compared, as in shmq 0.1.
+    max_delayed: int | None = field(default=None, compare=False)
     single_writer: bool = False
     single_reader: bool = False
-    containers: bool = False  # may be shared between PID namespaces
     # The segment's. None: the newest. 1: that of shmq 0.1. Equal settings may differ in it.
     format: int | None = field(default=None, compare=False)
 
@@ -40,6 +53,7 @@ class Participant:
     holding: int  # reservations or leases
     oldest_held: float
     age: float  # since it attached; in a crash record, since it was recovered
+    trouble: str = ""  # what it has given to set_trouble()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,14 +74,26 @@ class MessageInfo:
     delay: float  # until a nacked message is due
     reason: str  # why it last came back, or its holder's note
     preview: bytes  # the first 64
+    attempts: int = 0  # the deliveries that count towards max_deliveries
+    priority: int = 0
+    ttl: float | None = None  # what is left of it; negative once it has passed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Producer:
+    """A name that writers count their messages under."""
+
+    name: str
+    sequence: int
+    pid: int  # of its live writer, or 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Status:
-    """A channel. At rest, sent = queued + leased + dead + acked + dropped + drained."""
+    """A channel. At rest, sent = queued + leased + dead + acked + dropped + drained + outlived."""
 
     config: Config
-    state: Literal["open", "draining", "done", "failed"]
+    state: State
     error: str
     aborted: bool
     needs_repair: bool
@@ -101,6 +127,17 @@ class Status:
     participants: tuple[Participant, ...]
     recent_crashes: tuple[Participant, ...]  # the last 8 that were recovered, newest first
     messages: tuple[MessageInfo, ...]  # with messages=True
+
+    temporary: bool = False  # as a Queue's channel is
+    is_orphan: bool = False  # and nobody has a use for it any more
+    outlived: int = 0  # a total: messages whose time to live passed
+    delayed_held: int = 0
+    forwards_remembered: int = 0
+    forwards_most: int = 0
+    memory_wanted: int = 0  # by the send that is first in line for it
+    memory_blocker_id: int = 0  # the message that keeps that from fitting, and its holder
+    memory_blocker_pid: int = 0
+    producers: tuple[Producer, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,16 +16,17 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ._errors import InvalidError, TimedOutError
-from ._native import Reader, Writer
+from ._native import Client, Reader, Server, StreamReader, StreamWriter, Writer
 
 T = TypeVar("T")
+Pollable = Reader | Writer | StreamReader | StreamWriter | Client | Server
 
 POLL_SECONDS = 0.01
 GREED_SECONDS = 0.001  # for which calls that need not wait may keep the loop from other tasks
 
 
 class Turns:
-    def __init__(self, handle: Reader | Writer) -> None:
+    def __init__(self, handle: Pollable) -> None:
         self._handle = handle
         self._lines: dict[str, deque[asyncio.Event]] = {}
         self._watched: tuple[asyncio.AbstractEventLoop, int] | None = None
@@ -66,14 +67,14 @@ class Turns:
                 del self._lines[kind]
             if not self._lines:
                 self._handle._stop_waiting()  # at capacity 0, writers would offer in vain
-            self._wake()
+            self.wake()
 
     def close(self, close_handle: Callable[[], object]) -> None:
         """Close the handle, and tell the tasks. A signal handler may call this."""
         self._unwatch()  # the loop must forget the descriptor before it is closed
         close_handle()
         if self._lines and self._loop and not self._loop.is_closed() and self._pid == os.getpid():
-            self._loop.call_soon_threadsafe(self._wake)
+            self._loop.call_soon_threadsafe(self.wake)
 
     def _unwatch(self) -> None:
         watched, self._watched = self._watched, None
@@ -81,7 +82,7 @@ class Turns:
             loop, fd = watched
             loop.remove_reader(fd)
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
         """Have the first of each line try again."""
         self._unwatch()
         for line in self._lines.values():
@@ -93,14 +94,14 @@ class Turns:
         if first and not self._watched:
             fd = self._handle.fileno()
             try:
-                loop.add_reader(fd, self._wake)
+                loop.add_reader(fd, self.wake)
             except OSError:
                 self._handle.fileno()  # raises if a signal handler has just closed it
                 raise
             self._watched = loop, fd
         timers = [loop.call_at(deadline, turn.set)] if deadline < math.inf else []
         if first and len(self._lines) > 1:
-            timers.append(loop.call_later(POLL_SECONDS, self._wake))
+            timers.append(loop.call_later(POLL_SECONDS, self.wake))
         turn.clear()
         try:
             await turn.wait()
