@@ -1,0 +1,24 @@
+"""CPython's own tests pass when pointed at ours. They mostly sleep, so all run at once."""
+import importlib.util
+import sys
+from pathlib import Path
+
+import pytest
+
+SUITE = Path(__file__).with_name("cpython_suite.py")
+LEAST_PASSED = {"queues": 8, "executor": 45}
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("test.test_concurrent_futures"),
+                    reason="this Python's test suite is not installed")
+def test_the_standard_librarys_tests_pass(spawn, tmp_path, own_directory):
+    runs = {}
+    for part in LEAST_PASSED:
+        for method in "fork", "spawn", "forkserver":
+            with open(tmp_path / f"{part}-{method}", "w") as log:
+                runs[part, method] = spawn(sys.executable, SUITE, part, method, cwd=tmp_path,
+                                           stderr=log)
+    for (part, method), child in runs.items():
+        passed = child.communicate(timeout=280)[0]
+        assert child.returncode == 0, (tmp_path / f"{part}-{method}").read_text()
+        assert int(passed) >= LEAST_PASSED[part]

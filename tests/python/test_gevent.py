@@ -1,0 +1,36 @@
+"""What the manual tells gevent's users to do."""
+import pytest
+
+pytest.importorskip("gevent")
+
+
+@pytest.mark.parametrize("wait", ["gevent.get_hub().threadpool.apply(reader.recv)", "receive()"])
+def test_other_greenlets_run_during_a_wait(python, wait):
+    child = python(f"""
+        from gevent import monkey
+        monkey.patch_all()
+        import gevent, gevent.socket
+
+        def receive():
+            while True:
+                try:
+                    return reader.recv(0)
+                except shmq.TimedOutError:
+                    gevent.socket.wait_read(reader.fileno())
+
+        reader = shmq.Reader(name, create=shmq.Config())
+        gevent.spawn_later(0.05, shmq.Writer(name).send, b"hello")
+        print(bytes({wait}).decode())
+    """)
+    assert child.communicate(timeout=60)[0] == b"hello\n"
+
+
+@pytest.mark.parametrize("real_threads", [True, False])
+def test_the_executor_works(python, real_threads):
+    child = python(f"""
+        from gevent import monkey
+        monkey.patch_all(thread={not real_threads})
+        with shmq.ProcessPoolExecutor(2) as pool:
+            print(sum(pool.map(abs, range(100))))
+    """)
+    assert child.communicate(timeout=60)[0] == b"4950\n"
