@@ -11,7 +11,8 @@ extern const struct bench_case steady_1k_case, steady_5k_case, steady_20k_case, 
     steady_100k_case, answering_case;
 extern const struct bench_case call_case, forward_case, delayed_case;
 extern const struct bench_case lines_case;
-extern const struct bench_case python_small_case, python_large_case;
+extern const struct bench_case python_small_case, python_large_case, queue_small_case,
+    queue_array_case, executor_small_case, executor_large_case;
 extern const struct bench_case program_case, program_1024_case, each_case, filter_case,
     run_memory_case, program_memory_case;
 extern const struct bench_case select_case, select_asleep_case, publish_case;
@@ -52,6 +53,10 @@ const struct bench_case *const all_cases[] = {
     &lines_case,
     &python_small_case,
     &python_large_case,
+    &queue_small_case,
+    &queue_array_case,
+    &executor_small_case,
+    &executor_large_case,
     &program_case,
     &program_1024_case,
     &each_case,
