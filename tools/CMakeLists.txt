@@ -52,9 +52,10 @@ shmq_add_verb(create create.c)
 shmq_add_verb(send send.c)
 shmq_add_verb(recv recv.c)
 shmq_add_verb(complete complete.c)
-shmq_add_verb(stat stat/check.c stat/detail.c stat/diagnosis.c stat/json.c stat/list.c
+shmq_add_verb(stat stat/check.c stat/detail.c stat/diagnosis.c stat/json.c stat/latency.c stat/list.c
   stat/patterns.c stat/problems.c stat/prometheus.c stat/screen.c stat/stat.c stat/stream.c
   stat/stream_problems.c stat/survey.c stat/watch.c)
+shmq_add_verb(peek peek.c)
 shmq_add_verb(drain drain.c)
 shmq_add_verb(rm rm.c)
 shmq_add_verb(stream stream/errors.c stream/manage.c stream/recv.c stream/send.c stream/stream.c)

@@ -32,6 +32,7 @@ static const struct verb *const verbs[] = {
     &recv_verb,
     &complete_verb,
     &stat_verb,
+    &peek_verb,
     &drain_verb,
     &rm_verb,
     &stream_verb,

@@ -730,6 +730,17 @@ typedef struct shmq_message_info {
     uint64_t unused_[2];
 } shmq_message_info;
 
+#define SHMQ_LATENCY_BUCKETS 32
+
+/*
+ * How long messages took, estimated from a sample. Bucket k has those of more than 2^(k-1) and up
+ * to 2^k microseconds; the first has all that were quicker, and the last all that were slower.
+ */
+typedef struct shmq_latency {
+    uint64_t counts[SHMQ_LATENCY_BUCKETS];
+    uint64_t sum_us;
+} shmq_latency;
+
 typedef struct shmq_producer_info {
     char name[SHMQ_PRODUCER_MAX + 1];
     uint64_t sequence;
@@ -788,6 +799,10 @@ typedef struct shmq_status {
     uint64_t forwards_remembered, forwards_most; /* see shmq_forward() */
     size_t producer_count;
     const shmq_producer_info *producers;
+
+    /* These two stay empty in format 1. */
+    shmq_latency queue_time; /* from the send, or the end of its delay, to the first delivery */
+    shmq_latency ack_time;   /* from a delivery to its ack */
 } shmq_status;
 
 enum {
@@ -800,6 +815,27 @@ enum {
  */
 int shmq_stat(const char *name, unsigned flags, shmq_status **out);
 void shmq_status_free(shmq_status *status);
+
+typedef struct shmq_peek_options {
+    uint32_t struct_size;
+    shmq_message_state state; /* only the messages in this state. 0: queued, leased and dead */
+    uint64_t id;              /* only this message. 0: any */
+} shmq_peek_options;
+
+#define SHMQ_PEEK_OPTIONS_INIT                                                                     \
+    {                                                                                              \
+        sizeof(shmq_peek_options), (shmq_message_state)0, 0                                        \
+    }
+
+/*
+ * Show `visit` a whole copy of each message, by id. Like shmq_stat(), it needs only read
+ * permission, changes nothing and takes no lock, so a message that is acked meanwhile may be left
+ * out. A nonzero result stops the walk and is returned.
+ */
+int shmq_peek(const char *name, const shmq_peek_options *options,
+              int (*visit)(void *context, const shmq_msg *msg, shmq_message_state state,
+                           const char *note),
+              void *context);
 
 /* ---- Recovery by hand ----------------------------------------------------------------------- */
 
@@ -818,8 +854,8 @@ typedef struct shmq_drain_options {
     uint32_t flags;
     /* SHMQ_DRAIN_REQUEUE needs at least one of these three, and takes leases that match all given.
      */
-    uint64_t id;           /* 0: any */
-    int64_t pid;           /* 0: any */
+    uint64_t id; /* 0: any. Without SHMQ_DRAIN_REQUEUE, the one dead letter to purge or requeue */
+    int64_t pid; /* 0: any */
     int64_t older_than_ns; /* negative: any */
     /*
      * Shown a copy of each message that is to be freed, by id, with no lock held, and then called

@@ -4,6 +4,7 @@ target_sources(shmq_objects PRIVATE
   format/open.c
   format/settings.c
   state/end.c
+  state/latency.c
   state/note.c
   state/provenance.c
   state/sides.c
@@ -43,8 +44,10 @@ target_sources(shmq_objects PRIVATE
   api/storage.c
   api/trouble.c
   api/writer.c
+  inspect/copies.c
   inspect/drain.c
   inspect/observer.c
+  inspect/peek.c
   inspect/snapshot.c
   inspect/stat.c
   inspect/track.c)

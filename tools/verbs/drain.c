@@ -101,8 +101,10 @@ static int check_usage(void)
 
     if (requeue && !selects)
         return usage_error("--requeue needs --id, --pid or --older-than to say which leases");
-    if (selects && !requeue)
-        return usage_error("--id, --pid and --older-than select leases for --requeue");
+    bool names_dead_letter = (purge_dead || requeue_dead) && !all && pid == 0 && older_than_ns < 0;
+    if (selects && !requeue && !names_dead_letter)
+        return usage_error("--id, --pid and --older-than select leases for --requeue, and --id "
+                           "a dead letter for --requeue-dead or --purge-dead");
     if (refuse_together((const char *[]){"requeue-dead", "purge-dead", NULL}) != EXIT_SUCCESS)
         return EXIT_USAGE;
     return refuse_together((const char *[]){"requeue-dead", "all", NULL});
@@ -181,6 +183,11 @@ static int run_drain(const struct operands *operands)
     }
     if (rc == SHMQ_OK)
         print_report(name, &done, forwards);
+    if (rc == SHMQ_OK && id != 0 && !requeue && done.freed + done.dead_requeued == 0) {
+        report("message %" PRIu64 " is not a dead letter of \"%s\"", id, name);
+        hint("\"shmq-peek %s --dead --json\" lists them", name);
+        return EXIT_FAILURE;
+    }
     return exit_code_for(rc, name);
 }
 
@@ -199,7 +206,8 @@ static const struct verb_option requeuing[] = {
      .target = &requeue_dead},
     {"requeue", NULL, "live readers' leases that match all that is given of the next three",
      set_flag, .target = &requeue},
-    {"id", "ID", "the lease on this message", set_number, &id, .min = 1},
+    {"id", "ID", "the lease on this message; or this one dead letter, to requeue or to purge",
+     set_number, &id, .min = 1},
     {"pid", "PID", "the leases of this process", set_number, &pid, .min = 1, .max = INT32_MAX},
     {"older-than", "TIME", "leases held for longer than this", set_time, .target = &older_than_ns},
     {0},

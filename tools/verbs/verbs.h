@@ -10,6 +10,7 @@ extern const struct verb send_verb;
 extern const struct verb recv_verb;
 extern const struct verb complete_verb;
 extern const struct verb stat_verb;
+extern const struct verb peek_verb;
 extern const struct verb drain_verb;
 extern const struct verb rm_verb;
 extern const struct verb stream_verb;

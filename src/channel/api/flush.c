@@ -14,7 +14,8 @@ static bool is_unfinished(void *context, uint32_t index)
     const struct slot *slot = &flush->w->handle.ch.slots[index];
     flush->index = index;
     flush->word = load_acquire(&slot->word);
-    return word_in(flush->word, UNFINISHED) && load_relaxed(&slot->sender) == flush->w->sender;
+    return word_in(flush->word, UNFINISHED) &&
+           sender_serial(load_relaxed(&slot->sender)) == sender_serial(flush->w->sender);
 }
 
 /* The indexes need the readers' lock. Beside a process that is stopped in it, the slots must do. */

@@ -111,6 +111,7 @@ static void admit_group(shmq_writer *w, shmq_buffer *buffers, size_t count, int6
     uint64_t id = load_relaxed(&writers->admitted);
     for (shmq_buffer *b = buffers; b < buffers + count; b++) {
         reservation_trim(ch, b);
+        latency_sending(ch, &w->sampler, &ch->slots[b->slot_], now_ns);
         b->id = ++id;
         store_relaxed(&ch->slots[b->slot_].id, id);
         store_relaxed(&ch->slots[b->slot_].tag, b->tag);

@@ -71,7 +71,7 @@ HOT_INLINE size_t lease_fresh(struct handle *h, shmq_msg *msgs, size_t max, int6
         shmq_msg *msg = &msgs[count];
         if (unlikely(!word_is_fresh(word) || !slot_message(ch, index, word + to_leased, msg)))
             break;
-        store_relaxed(&slot->leased_ns, now_ns);
+        store_relaxed(&slot->leased_ns, latency_leasing(ch, slot, index, word, now_ns));
         store_relaxed(&slot->due_ns, due_ns);
         owner_cover(&h->owner, index, !h->owner.holding && !count);
         store_relaxed(&marks[index / 64], load_relaxed(&marks[index / 64]) | mark_bit(index));

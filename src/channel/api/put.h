@@ -66,6 +66,7 @@ HOT_INLINE size_t put_small(shmq_writer *w, shmq_item *items, size_t count, int6
         store_relaxed(&slot->sender, sender);
         if (likely(size))
             memcpy(slot->payload, item->data, size);
+        latency_sending(whole, &w->sampler, slot, now_ns);
         item->id = enqueue(&ch, index, word, 0, item->tag, now_ns);
     }
     ch.shared->writers.slot_cursor = first + done < ch.ordinary_slots ? first + (uint32_t)done : 0;
@@ -88,6 +89,7 @@ HOT_INLINE int put(shmq_writer *w, shmq_item *items, size_t count, size_t *done,
     if (unlikely(rc != SHMQ_OK))
         return rc;
     memcpy(storage.bytes, items->data, items->size);
+    latency_sending(&w->handle.ch, &w->sampler, &w->handle.ch.slots[storage.index], now_ns);
     items->id = enqueue(&w->handle.ch, storage.index, storage.word, 0, items->tag, now_ns);
     w->handle.waiter.pace.streak++;
     ++*done;

@@ -3,6 +3,7 @@
 #define SHMQ_CHANNEL_API_READER_H
 
 #include "channel/index/queue.h"
+#include "channel/state/latency.h"
 #include "channel/wait/handle.h"
 
 struct shmq_reader {

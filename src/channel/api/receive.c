@@ -98,7 +98,7 @@ static int lease_chosen(shmq_reader *r, const struct choice *choice, shmq_msg *m
     shmq_msg taken;
     if (!slot_message(ch, pick.index, leased, &taken) && slot_unchanged(slot, pick.word))
         return slot_nonsense();
-    store_relaxed(&slot->leased_ns, now_ns);
+    store_relaxed(&slot->leased_ns, latency_leasing(ch, slot, pick.index, pick.word, now_ns));
     reader_hold(r, pick);
 
     if (word_state(pick.word) == SLOT_RETRY) {

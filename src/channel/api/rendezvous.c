@@ -33,6 +33,7 @@ static int offer(shmq_writer *w, shmq_buffer *buffer, struct wait *wait)
     store_relaxed(&slot->tag, buffer->tag);
     store_relaxed(&slot->sent_ns, clock_now_ns()); /* precise, since it orders the offers */
     store_relaxed(&h->owner.self->offer, buffer->slot_);
+    latency_sending(ch, &w->sampler, slot, wait->now_ns);
     buffer->receipt_ = slot_offer(ch, buffer->slot_, buffer->receipt_);
     store_release(&ch->shared->writers.offers, load_relaxed(&ch->shared->writers.offers) + 1);
     unlock_side(ch, WRITERS);

@@ -86,6 +86,7 @@ static int commit(shmq_writer *w, shmq_buffer *buffer, const shmq_send_options *
         return rc;
     reservation_trim(ch, buffer);
     bool due_first = false;
+    latency_sending(ch, &w->sampler, &ch->slots[buffer->slot_], wait->now_ns);
     admissions_begin(w, 1);
     if (options)
         due_first = admit_scheduled(ch, buffer, options, wait->now_ns);

@@ -73,6 +73,7 @@ HOT_INLINE int ack_one(shmq_reader *r, const shmq_msg *msg)
         return settle_stale(r, msg);
     take_payload_lines(slot, msg->size); /* even if the lease is lost now, our mark keeps them */
 
+    latency_acking(&r->handle.ch, slot);
     if (unlikely(!slot_ack(slot, word)))
         return settle_stale(r, msg);
     reader_let_go(r, msg->slot_);
@@ -118,6 +119,7 @@ static size_t ack_under_lock(shmq_reader *r, const shmq_msg *msgs, size_t count)
         if (unlikely(load_relaxed(&slot->word) != msg->receipt_))
             break;
         take_payload_lines(slot, msg->size);
+        latency_acking(ch, slot);
         slot_ack_locked(slot, msg->receipt_);
         owner_let_go(&h->owner, msg->slot_);
     }

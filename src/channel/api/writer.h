@@ -2,11 +2,13 @@
 #ifndef SHMQ_CHANNEL_API_WRITER_H
 #define SHMQ_CHANNEL_API_WRITER_H
 
+#include "channel/state/latency.h"
 #include "channel/wait/handle.h"
 
 struct shmq_writer {
     struct handle handle;
-    uint64_t sender;                       /* as in a slot */
+    uint64_t sender; /* as in a slot */
+    struct sampler sampler;
     uint32_t extent_floor;                 /* from room_find(), for storage_take() */
     struct forward_record *forward_record; /* the one that it used last, or NULL */
     struct producer_record *producer;      /* or NULL */

@@ -35,7 +35,8 @@ enum feature {
     FEATURE_MOVES = 1 << 3,    /* payloads may move, and a claim on memory may be on a part of it */
     FEATURE_SCHEDULE = 1 << 4, /* a side table of struct schedule, the delay heap, and its slots */
     FEATURE_EXACTLY_ONCE = 1 << 5, /* the tables of forwards and of producers */
-    FEATURES_KNOWN = (1 << 6) - 1,
+    FEATURE_LATENCY = 1 << 6,      /* sampled messages, and the histograms of their times */
+    FEATURES_KNOWN = (1 << 7) - 1,
 };
 
 struct slot {
@@ -249,6 +250,12 @@ struct crash_record {
 };
 PINNED(sizeof(struct crash_record) == 64);
 
+/* As shmq_latency. Added to by any reader, with no lock. */
+struct histogram {
+    _Atomic uint64_t counts[SHMQ_LATENCY_BUCKETS];
+    _Atomic uint64_t sum_us;
+};
+
 struct shared {
     struct segment_header header;
     struct settings settings;
@@ -262,7 +269,8 @@ struct shared {
     char abort_texts[ABORT_TEXTS][SHMQ_ERROR_MAX + 1];
     struct crash_record crashes[CRASH_RECORDS];
     alignas(4096) struct settings spare_settings; /* a copy on another page, for salvage */
-    char reserved[4096 - sizeof(struct settings)];
+    alignas(APART) struct histogram queue_time;   /* FEATURE_LATENCY: see state/latency.h */
+    struct histogram ack_time;
 };
 PINNED(offsetof(struct shared, settings) == 64 && offsetof(struct shared, status) == 256);
 PINNED(offsetof(struct shared, message) == 384 && offsetof(struct shared, writers) == 512);
@@ -273,6 +281,7 @@ PINNED(offsetof(struct shared, settings.features) == 128 &&
        offsetof(struct shared, status.delayed) == 288);
 PINNED(offsetof(struct shared, writers.claim_start) == 656 &&
        offsetof(struct shared, writers.promised) == 680);
-PINNED(offsetof(struct channel_participant, marked) == 80);
+PINNED(offsetof(struct channel_participant, marked) == 80 &&
+       offsetof(struct shared, queue_time) == 4352);
 
 #endif

@@ -50,6 +50,17 @@ static inline bool word_in(uint64_t word, unsigned states)
     return IN(word_state(word)) & states;
 }
 
+/* As the public header has it. 0 for a slot that is free or makes no sense. */
+static inline shmq_message_state word_message_state(uint64_t word)
+{
+    static const shmq_message_state states[STATE_MASK + 1] = {
+        [SLOT_RESERVED] = SHMQ_MESSAGE_RESERVED, [SLOT_OFFERED] = SHMQ_MESSAGE_RESERVED,
+        [SLOT_QUEUED] = SHMQ_MESSAGE_QUEUED,     [SLOT_RETRY] = SHMQ_MESSAGE_QUEUED,
+        [SLOT_LEASED] = SHMQ_MESSAGE_LEASED,     [SLOT_DEAD] = SHMQ_MESSAGE_DEAD,
+    };
+    return states[word_state(word)];
+}
+
 static inline uint32_t word_owner(uint64_t word)
 {
     return word >> OWNER_SHIFT & OWNER_MASK;
@@ -92,10 +103,11 @@ static inline uint64_t word_freed(uint64_t word)
     return word_next(word, SLOT_FREE, 0, 0, 0);
 }
 
-/* A slot's sender: a pid in bits 0-21, a serial above it, and whether that writer has crashed. */
+/* A slot's sender: a pid in bits 0-21, a serial above it, and two flags. */
 enum {
     SENDER_PID_BITS = 22,
 };
+#define SENDER_SAMPLED ((uint64_t)1 << 62) /* the message is timed: see state/latency.h */
 #define SENDER_CRASHED ((uint64_t)1 << 63)
 
 static inline int32_t sender_pid(uint64_t sender)
@@ -105,7 +117,7 @@ static inline int32_t sender_pid(uint64_t sender)
 
 static inline uint64_t sender_serial(uint64_t sender)
 {
-    return (sender & ~SENDER_CRASHED) >> SENDER_PID_BITS;
+    return (sender & ~(SENDER_SAMPLED | SENDER_CRASHED)) >> SENDER_PID_BITS;
 }
 
 /* A participant's word: the role in bits 0-3, one of these in bits 4-7, and the owner's serial

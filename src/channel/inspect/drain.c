@@ -5,13 +5,13 @@
  * will be freed or to make a dry run's report, and again under both locks, to do it. So no lock is
  * held while the caller writes, and a drain killed meanwhile has changed nothing.
  */
-#include "channel/index/slot_list.h"
+#include "channel/inspect/copies.h"
 #include "channel/inspect/snapshot.h"
 #include "channel/recovery/locks.h"
 #include "channel/recovery/reap.h"
 #include "channel/recovery/repair.h"
 #include "channel/recovery/requeue.h"
-#include "channel/state/note.h"
+
 #include "channel/state/transitions.h"
 #include "os/options.h"
 
@@ -97,9 +97,11 @@ static enum fate fate_of(const struct drain *d, uint32_t index, uint64_t word)
         return fate_of_orphaned_lease(d, slot, word);
     if (word_state(word) == SLOT_LEASED)
         return lease_is_selected(d, slot, word) ? FATE_REVOKED : FATE_STAYS;
-    if (asked(d, SHMQ_DRAIN_ALL | SHMQ_DRAIN_PURGE_DEAD))
+    bool selected =
+        !d->options.id || asked(d, SHMQ_DRAIN_REQUEUE) || d->options.id == load_relaxed(&slot->id);
+    if (asked(d, SHMQ_DRAIN_ALL) || (selected && asked(d, SHMQ_DRAIN_PURGE_DEAD)))
         return FATE_FREED;
-    return asked(d, SHMQ_DRAIN_REQUEUE_DEAD) ? FATE_REVIVED : FATE_STAYS;
+    return selected && asked(d, SHMQ_DRAIN_REQUEUE_DEAD) ? FATE_REVIVED : FATE_STAYS;
 }
 
 static void look(struct drain *d)
@@ -109,63 +111,37 @@ static void look(struct drain *d)
 }
 
 /* Whether it may hold a message that is about to be freed. A damaged slot's bytes may be whole. */
-static bool worth_showing(const struct drain *d, uint32_t index, uint64_t word)
+static bool worth_showing(void *drain, uint32_t index, uint64_t word)
 {
+    const struct drain *d = drain;
     enum fate fate = fate_of(d, index, word);
     return fate == FATE_FREED || (fate == FATE_DAMAGED && asked(d, SHMQ_DRAIN_ALL) &&
                                   load_relaxed(&d->ch.slots[index].id));
 }
 
-/* Show the caller a copy, since with no lock the slot itself may be reused at any moment. */
-static int show(struct drain *d, uint32_t index, unsigned char *copy)
+static int saving_result(int rc)
 {
-    uint64_t word = load_acquire(&d->ch.slots[index].word);
-    char note[SHMQ_NOTE_MAX + 1];
-    shmq_msg msg;
-    if (!worth_showing(d, index, word) || !slot_message(&d->ch, index, word, &msg))
-        return SHMQ_OK;
-    const void *original = msg.data;
-    msg.data = memcpy(copy, original, msg.size);
-    msg.deliveries = slot_deliveries(&d->ch, index, word);
-    note_read(&d->ch, index, note);
-    if (!payload_unchanged(&d->ch, index, word, original))
-        return SHMQ_OK;
-    d->shown[index] = msg.id;
-    d->shown_count++;
-    return d->options.save(d->options.context, &msg, note);
+    return rc == SHMQ_OK ? rc : error_set(rc, "its messages could not be saved, so none was freed");
 }
 
-static int show_in_order(struct drain *d, struct keyed_slot *doomed, unsigned char *copy)
+static int show(void *drain, const struct message_copy *copy)
 {
-    size_t count = 0;
-    look(d);
-    for (uint32_t index = 0; index < d->ch.slot_count; index++) {
-        const struct slot *slot = &d->ch.slots[index];
-        if (worth_showing(d, index, load_acquire(&slot->word)))
-            doomed[count++] = (struct keyed_slot){load_relaxed(&slot->id), index};
-    }
-    sort_by_key(doomed, count);
-    int rc = SHMQ_OK;
-    for (size_t i = 0; i < count && rc == SHMQ_OK; i++)
-        rc = show(d, doomed[i].slot, copy);
-    if (rc == SHMQ_OK)
-        rc = d->options.save(d->options.context, NULL, NULL);
-    d->saved = rc == SHMQ_OK;
-    if (rc != SHMQ_OK)
-        error_set(rc, "its messages could not be saved, so none was freed");
-    return rc;
+    struct drain *d = drain;
+    d->shown[copy->index] = copy->msg.id;
+    d->shown_count++;
+    return saving_result(d->options.save(d->options.context, &copy->msg, copy->note));
 }
 
 static int show_all(struct drain *d)
 {
     d->shown = calloc(d->ch.slot_count, sizeof *d->shown);
-    struct keyed_slot *doomed = calloc(d->ch.slot_count, sizeof *doomed);
-    unsigned char *copy =
-        aligned_alloc(GRANULE_BYTES, granules_for(d->ch.config.max_size) * GRANULE_BYTES);
-    int rc = d->shown && doomed && copy ? show_in_order(d, doomed, copy)
-                                        : error_from_errno("copying its messages");
-    free(copy);
-    free(doomed);
+    if (!d->shown)
+        return error_from_errno("copying its messages");
+    look(d);
+    int rc = show_copies(&d->ch, &(struct copy_request){worth_showing, show, d});
+    if (rc == SHMQ_OK)
+        rc = saving_result(d->options.save(d->options.context, NULL, NULL));
+    d->saved = rc == SHMQ_OK;
     return rc;
 }
 
@@ -255,7 +231,9 @@ static int drain_locked(struct drain *d)
 
 static int check_options(const shmq_drain_options *o)
 {
-    bool selects = o->id || o->pid || o->older_than_ns >= 0;
+    bool names_dead_letter = !(o->flags & (SHMQ_DRAIN_REQUEUE | SHMQ_DRAIN_ALL)) &&
+                             (o->flags & (SHMQ_DRAIN_PURGE_DEAD | SHMQ_DRAIN_REQUEUE_DEAD));
+    bool selects = (o->id && !names_dead_letter) || o->pid || o->older_than_ns >= 0;
     if (o->flags >= 2 * SHMQ_DRAIN_DRY_RUN)
         return error_set(SHMQ_EINVAL, "the flags are not all known");
     if ((o->flags & SHMQ_DRAIN_REQUEUE_DEAD) &&
@@ -263,7 +241,7 @@ static int check_options(const shmq_drain_options *o)
         return error_set(SHMQ_EINVAL, "dead letters cannot be both requeued and freed");
     if (selects != !!(o->flags & SHMQ_DRAIN_REQUEUE))
         return error_set(SHMQ_EINVAL, "requeueing live leases needs an id, a pid or an age, and "
-                                      "nothing else takes them");
+                                      "nothing else takes them, except dead letters an id");
     return SHMQ_OK;
 }
 

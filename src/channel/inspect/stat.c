@@ -1,6 +1,7 @@
 /* shmq_stat(): a description from the slots' words alone, so it is right before any repair. */
 #include "channel/inspect/snapshot.h"
 #include "channel/state/end.h"
+#include "channel/state/latency.h"
 #include "channel/state/marks.h"
 #include "channel/state/note.h"
 #include "channel/state/provenance.h"
@@ -39,16 +40,11 @@ static void raise_to(int64_t *most, int64_t value)
 static void read_message(const struct channel *ch, const struct description *d, uint32_t index,
                          uint64_t word, shmq_message_info *info)
 {
-    static const shmq_message_state states[] = {
-        [SLOT_RESERVED] = SHMQ_MESSAGE_RESERVED, [SLOT_OFFERED] = SHMQ_MESSAGE_RESERVED,
-        [SLOT_QUEUED] = SHMQ_MESSAGE_QUEUED,     [SLOT_RETRY] = SHMQ_MESSAGE_QUEUED,
-        [SLOT_LEASED] = SHMQ_MESSAGE_LEASED,     [SLOT_DEAD] = SHMQ_MESSAGE_DEAD,
-    };
     const struct slot *slot = &ch->slots[index];
     uint64_t sender = load_relaxed(&slot->sender);
     *info = (shmq_message_info){
         .size = load_relaxed(&slot->size),
-        .state = states[word_state(word)],
+        .state = word_message_state(word),
         .deliveries = slot_deliveries(ch, index, word),
         .attempts = word_deliveries(word),
         .priority = slot_priority(ch, index, word),
@@ -188,6 +184,8 @@ static void describe_totals(const struct channel *ch, struct description *d)
     s->redelivered = total_read(ch, TOTAL_REDELIVERED);
     s->expired = total_read(ch, TOTAL_EXPIRED);
     s->writers_finished = total_read(ch, TOTAL_FINISHED);
+    latency_read(&ch->shared->queue_time, &s->queue_time);
+    latency_read(&ch->shared->ack_time, &s->ack_time);
 }
 
 /* Who holds a lock and is getting nowhere with it, or 0. */

@@ -44,6 +44,8 @@ static void print_counts(const shmq_status *s)
            ", leases expired %" PRIu64 ", crashes %" PRIu64 "\n",
            s->sent, s->acked, s->dropped, s->drained, s->outlived, s->redelivered, s->expired,
            s->crashes);
+    print_latency("  in queue  ", &s->queue_time);
+    print_latency("  to ack    ", &s->ack_time);
 }
 
 static void print_settings(const shmq_status *s)

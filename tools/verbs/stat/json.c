@@ -82,6 +82,8 @@ static void put_counts(json_t *object, const shmq_status *s)
     put_count(object, "outlived", s->outlived);
     put_count(object, "crashes", s->crashes);
     put_count(object, "writers_finished", s->writers_finished);
+    put(object, "queue_time", latency_json(&s->queue_time));
+    put(object, "ack_time", latency_json(&s->ack_time));
 }
 
 static json_t *append_process(json_t *array, const shmq_participant *p)

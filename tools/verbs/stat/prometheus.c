@@ -275,6 +275,7 @@ void print_prometheus(const struct survey *survey)
     for (size_t index = 0; print_for_all(survey, index);)
         index++;
     print_producers(survey);
+    print_latency_metrics(survey);
     for (enum kind kind = KIND_TOPIC; kind < KINDS; kind++)
         for (size_t index = 0; print_for_patterns(survey, kind, index);)
             index++;

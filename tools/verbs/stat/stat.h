@@ -157,6 +157,13 @@ void print_escaped(const void *data, size_t size, int width);
 void print_participants(const shmq_participant *participants, size_t count, uint32_t flags);
 void print_detail(const struct channel *channel, bool with_messages);
 
+/* ---- latency.c ---- */
+
+/* One line, unless nothing has been counted. */
+void print_latency(const char *label, const shmq_latency *latency);
+struct json_t *latency_json(const shmq_latency *latency);
+void print_latency_metrics(const struct survey *survey);
+
 /* ---- One file each ---- */
 
 void print_list(const struct survey *survey);
