@@ -21,4 +21,4 @@ def test_the_standard_librarys_tests_pass(spawn, tmp_path, own_directory):
     for (part, method), child in runs.items():
         passed = child.communicate(timeout=280)[0]
         assert child.returncode == 0, (tmp_path / f"{part}-{method}").read_text()
-        assert int(passed) >= LEAST_PASSED[part]
+        assert int(passed.split()[-1]) >= LEAST_PASSED[part]

@@ -92,14 +92,14 @@ class Spoilt:
         return int, ("not a number",)
 
 
-def test_an_item_that_cannot_be_unpickled_raises_once():
-    queue = shmq.JoinableQueue()
+@pytest.mark.parametrize("kind", [shmq.Queue, shmq.JoinableQueue])
+def test_an_item_that_cannot_be_unpickled_raises_once(kind):
+    queue = kind()
     put_all(queue, [Spoilt(), 2])
     with pytest.raises(ValueError, match="not a number"):
         queue.get()
-    assert queue.get() == 2
-    queue.task_done()
-    queue.join()
+    assert queue.get() == 2 and queue.empty()
+    assert shmq.stat(queue.name).leased == (kind is shmq.JoinableQueue)
 
 
 def test_maxsize_counts_items_whatever_their_size():
@@ -192,6 +192,22 @@ def test_what_a_killed_process_had_not_finished_comes_again(start_process):
     queue.join()
     with pytest.raises(ValueError, match="too many times"):
         queue.task_done()
+
+
+def test_a_closed_queue_can_still_be_joined(start_process, in_thread):
+    queue, go = shmq.JoinableQueue(), multiprocessing.get_context("fork").Event()
+    put_all(queue, [1, 2])
+    child = start_process(lambda: (go.wait(), queue.get(), queue.task_done()))
+    queue.get()
+    queue.close()
+    queue.task_done()
+    joining = in_thread(queue.join)
+    assert queue.qsize() == 1 and not joining.done()
+    go.set()
+    joining.result(60)
+    child.join(60)
+    queue.join()
+    assert queue.empty()
 
 
 def test_a_sentinel_is_not_delivered_again_after_an_orderly_exit(start_process):

@@ -35,7 +35,7 @@ int to_duration(PyObject *seconds, void *ns); /* int64_t */
 int to_timeout(PyObject *seconds, void *ns);  /* the same, and None is negative: for ever, or any */
 int to_uint64(PyObject *number, void *out);
 int to_uint32(PyObject *number, void *out);
-int to_reason(PyObject *text, void *bytes); /* as text_encode(), for the caller to free; or NULL */
+int to_reason(PyObject *text, void *out); /* as text_encode(), for the caller to free; or NULL */
 
 static inline char *reason_text(PyObject *bytes)
 {

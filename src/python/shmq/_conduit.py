@@ -26,7 +26,7 @@ LABEL_SHIFT = 2
 
 _MOST_MEMORY, _LEAST_MEMORY = 16 << 20, 64 << 10
 _SHARE_OF_FREE_SPACE = 16  # containers often have 64 MiB for every segment and semaphore
-_COPY_BELOW_BYTES = 16 << 10  # a view of fewer costs more than a copy
+COPY_BELOW_BYTES = 16 << 10  # a view of fewer costs more than a copy
 _PATIENCE_SECONDS = 0.002
 _SPILL_SECONDS_PER_BYTE = 1e-9
 
@@ -173,7 +173,7 @@ class Conduit:
         tag = message.tag
         if tag & _SPILLED:
             data = memoryview(self._spill.map(bytes(message)))
-        elif tag & _IN_PARTS or message.size >= _COPY_BELOW_BYTES:
+        elif tag & _IN_PARTS or message.size >= COPY_BELOW_BYTES:
             data = message.data
         else:
             return pickle.loads(message.__bytes__())  # a third faster than bytes()

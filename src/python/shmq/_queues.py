@@ -1,18 +1,20 @@
 """multiprocessing's Queue and JoinableQueue, on a channel."""
 import math
 import os
+import pickle
 import threading
 import time
 import weakref
 from collections import deque
+from contextlib import suppress
 from multiprocessing import context
 from queue import Empty, Full
 from typing import Any, Generic, TypeVar
 
 from . import _native
 from ._backlog import Backlog
-from ._conduit import Conduit, at_every_exit
-from ._errors import TimedOutError
+from ._conduit import COPY_BELOW_BYTES, Conduit, at_every_exit
+from ._errors import CanceledError, NotFoundError, TimedOutError
 from ._native import Message
 from ._parcels import Parcel, pack
 from ._records import Config
@@ -32,6 +34,7 @@ class Queue(Generic[T]):
     """
 
     _SPARE_SLOTS = 1024
+    _KEEPS_LEASES = False
 
     def __init__(self, maxsize: int = 0, *, ctx: object = None, memory: int | None = None) -> None:
         self._maxsize = maxsize if maxsize > 0 else math.inf
@@ -95,16 +98,25 @@ class Queue(Generic[T]):
     def get(self, block: bool = True, timeout: float | None = None) -> T:
         if self._closed:
             self._check_open()
-        conduit = self._conduit
         try:
-            message = conduit.reader.recv(None if block and timeout is None else
-                                          self._time_to_get(block, timeout))
+            message = self._conduit.reader.recv(
+                None if block and timeout is None else self._time_to_get(block, timeout))
         except TimedOutError:
             raise Empty from None
+        item: T
+        if message.tag or message.size >= COPY_BELOW_BYTES or self._KEEPS_LEASES:
+            item = self._load(message)
+        else:  # a plain, small pickle
+            data = message.__bytes__()
+            message.ack()
+            item = pickle.loads(data)
+        return item
+
+    def _load(self, message: Message) -> Any:
         try:
-            item: T = conduit.load(message)
+            item = self._conduit.load(message)
         except Exception:
-            conduit.ack(message)  # no other process would fare better
+            self._conduit.ack(message)  # no other process would fare better
             raise
         except BaseException:
             message.release()
@@ -130,8 +142,11 @@ class Queue(Generic[T]):
         return self.get(False)
 
     def _in_channel(self) -> int:
-        self._check_open()
-        return self._capacity - self._conduit.writer.room()
+        if not self._closed:
+            return self._capacity - self._conduit.writer.room()
+        with suppress(NotFoundError):  # its last user has gone
+            return _native.stat(self.name).queued
+        return 0
 
     def qsize(self) -> int:
         return len(self._backlog.parcels) + self._in_channel()
@@ -168,13 +183,14 @@ class JoinableQueue(Queue[T]):
     """
 
     _SPARE_SLOTS = 8192
+    _KEEPS_LEASES = True
 
     def _begin(self) -> None:
         super()._begin()
         self._lock = threading.RLock()
         self._held: dict[int, deque[Message]] = {}  # by thread
         self._held_count = 0
-        self._acked_early = 0  # to stay within HELD_ITEMS; their task_done() is still to come
+        self._acked_early = 0  # past HELD_ITEMS, or by close(); task_done() is still to come
 
     def __del__(self) -> None:
         if hasattr(self, "_held"):
@@ -209,19 +225,20 @@ class JoinableQueue(Queue[T]):
 
     def join(self) -> None:
         """Wait until every item that any process has put is finished."""
-        self._check_open()
         self._backlog.wait_until_empty()
-        self._conduit.writer.flush()
         pause, longest = _JOIN_POLL_SECONDS
         sent = None
         while True:
+            with suppress(CanceledError):  # after close() it can still look
+                self._conduit.writer.flush()  # any call also recovers what the dead held
+            try:
+                status = _native.stat(self.name)
+            except NotFoundError:
+                return
             # A look is not instant. It has missed nothing if nothing was sent since the last one.
-            status = _native.stat(self.name)
             if status.queued or status.leased or status.reserved:
                 time.sleep(pause)
-                pause = min(2 * pause, longest)
-                self._conduit.writer.flush()  # any call recovers what the dead held
-                sent = None
+                pause, sent = min(2 * pause, longest), None
             elif status.sent == sent:
                 return
             else:
@@ -236,7 +253,7 @@ class JoinableQueue(Queue[T]):
         with self._lock:
             while self._held:
                 self._ack_oldest()
-            self._acked_early = 0
+                self._acked_early += 1
 
 
 def _seconds(block: bool, timeout: float | None) -> float | None:
