@@ -89,12 +89,13 @@ def test_metrics_give_the_channels_figures(run, troubled, new_name):
 
 
 def test_the_manual_and_the_rules_name_the_real_metrics(run, troubled, new_name):
-    topic, limiter, stream = new_name(), new_name(), new_name()
+    topic, limiter, stream, produced = (new_name() for _ in range(4))
     run("shmq-stream", "subscribe", stream, "a", "--create")
     run("shmq-topic", "create", topic)
     run("shmq-limit", limiter, "--slots", 1, "--", "true")
-    run("shmq-send", topic, "--create", "--producer", "p", "a")
-    real = {sample.split("{")[0] for sample in samples(run, troubled, topic, limiter, stream)}
+    run("shmq-send", produced, "--create", "--producer", "p", "a")
+    names = troubled, topic, limiter, stream, produced
+    real = {sample.split("{")[0] for sample in samples(run, *names)}
     real = {re.sub(r"(?<=_seconds)_(bucket|sum|count)$", "", metric) for metric in real}
     assert set(re.findall(r"shmq_\w+", (DOCS / "monitoring.md").read_text())) == real
     assert set(re.findall(r"shmq_\w+", ALERTS.read_text())) <= real
