@@ -15,9 +15,11 @@ static char large[9001]; /* copied in with no lock held */
 /* In a trial. */
 static shmq_client *client;
 static shmq_server *server;
+static bool *was_answered; /* shared */
 
 static void begin(void)
 {
+    was_answered = shared_memory(sizeof *was_answered);
     shmq_unlink(name);
     assert_ok(shmq_remove_orphans(0, NULL, NULL));
     assert_ok(
@@ -37,6 +39,7 @@ static int serve(const char *reply, int64_t timeout_ns)
         if (rc == SHMQ_ETIMEDOUT)
             assert_ok(shmq_release(shmq_server_reader(server), &request.lease));
         served = rc == SHMQ_OK;
+        *was_answered |= served;
     }
     assert_true(rc == SHMQ_OK || rc == SHMQ_ETIMEDOUT);
     assert_in_range(now_ns() - began_ns, 0, timeout_ns + 2 * OVERRUN_MAX);
@@ -143,13 +146,15 @@ static void call(const void *argument)
     STEPPED(rc = shmq_client_open(name, SMALL_CLIENT, &c));
     assert_ok(rc);
     arm_if(step == START);
-    STEPPED(rc = shmq_call_start(c, "a", 1, 0, SHMQ_FOREVER, NULL));
+    STEPPED(
+        rc = shmq_call_start(c, "a", 1, 0, step == COLLECT ? 4 * ANSWER_MAX : SHMQ_FOREVER, NULL));
     assert_ok(rc);
     if (step == COLLECT) {
         victim_arm();
         STEPPED(rc = shmq_call_next(c, &result, SHMQ_FOREVER));
         assert_ok(rc);
-        assert_ok(result.status);
+        /* Stopped in a lock of its reply channel, it could not be answered. */
+        assert_rc(*was_answered ? SHMQ_OK : SHMQ_ETIMEDOUT, result.status);
     }
     arm_if(step == CLOSE);
     STEPPED(shmq_client_close(c));
