@@ -62,22 +62,21 @@ static int prepare(shmq_client *c, shmq_client_options options)
     return rc == SHMQ_OK ? inbox_open(&c->inbox, c->requests, &options) : rc;
 }
 
-int shmq_client_open(const char *name, const shmq_client_options *given, shmq_client **out)
+int shmq_client_open(const char *name, const shmq_client_options *options, shmq_client **out)
 {
-    shmq_client_options options = SHMQ_CLIENT_OPTIONS_INIT;
-    int rc = out ? import_options(&options, given) : error_set(SHMQ_EINVAL, "out is NULL");
+    shmq_client_options known = SHMQ_CLIENT_OPTIONS_INIT;
+    int rc = out ? import_options(&known, options) : error_set(SHMQ_EINVAL, "out is NULL");
     if (rc != SHMQ_OK)
         return error_context(rc, "call", name);
-    shmq_client *c = calloc(1, sizeof *c + options.max_calls * sizeof *c->calls);
+    shmq_client *c = calloc(1, sizeof *c + known.max_calls * sizeof *c->calls);
     if (!c)
         return error_context(error_from_errno("making a handle"), "call", name);
 
-    shmq_writer_options writing = {sizeof writing, .create = options.create,
-                                   .wait_ns = options.wait_ns, .cancel = options.cancel,
-                                   .lock_wait_ns = options.lock_wait_ns};
+    shmq_writer_options writing = {sizeof writing, .create = known.create, .wait_ns = known.wait_ns,
+                                   .cancel = known.cancel, .lock_wait_ns = known.lock_wait_ns};
     rc = shmq_writer_open(name, &writing, &c->requests);
     if (rc == SHMQ_OK)
-        rc = error_context(prepare(c, options), "call", name);
+        rc = error_context(prepare(c, known), "call", name);
     if (rc != SHMQ_OK) {
         shmq_client_close(c);
         return rc;

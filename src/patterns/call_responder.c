@@ -272,8 +272,8 @@ void responder_tidy(struct responder *responder, int64_t now_ns)
 
 void responder_close(struct responder *responder)
 {
-    if (caller_count(responder) && !presence_forked(reader_waiter(responder->reader)->segment))
-        forget_the_gone(responder);
+    if (responder->tidy_ns && !presence_forked(reader_waiter(responder->reader)->segment))
+        responder_tidy(responder, responder->tidy_ns); /* it may be the last who can */
     while (caller_count(responder))
         forget(responder, callers_of(responder));
     bytes_free(&responder->callers);

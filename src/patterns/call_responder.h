@@ -10,7 +10,7 @@ struct responder {
     shmq_reader *reader;
     struct bytes callers; /* struct caller[], for those whose reply channels are open */
     size_t latest;        /* the index of the one that was last looked for */
-    int64_t tidy_ns;
+    int64_t tidy_ns;      /* 0 until it has first tidied, as it does for its first request */
 };
 
 static inline bool is_request(const shmq_msg *msg)
