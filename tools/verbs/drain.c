@@ -214,8 +214,8 @@ static const struct verb_option requeuing[] = {
 };
 
 static const struct verb_option forgetting[] = {
-    {"forget-producer", "NAME", "this producer's count, so that it starts again from 0", set_text,
-     .target = &forget_producer},
+    {"forget-producer", "PRODUCER", "this producer's count, so that it starts again from 0",
+     set_text, .target = &forget_producer},
     {"forget-forwards", NULL,
      "which inputs have had their results sent here; one that is still in its channel may then be "
      "forwarded twice",

@@ -123,7 +123,7 @@ static const struct verb_option options[] = {
     {"complete", NULL, "complete the channel afterwards, if everything was sent", set_flag,
      .target = &complete},
     SPIN_OPTION,
-    {"producer", "NAME",
+    {"producer", "PRODUCER",
      "first skip as many messages as this name has ever had admitted, so that a second run resumes",
      set_text, .target = &producer},
     {0},
