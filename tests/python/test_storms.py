@@ -10,7 +10,7 @@ import time
 
 import shmq
 
-KILLS = int(os.environ.get("SHMQ_STORM_KILLS", 150))
+KILLS = 20 if "asan" in os.environ.get("LD_PRELOAD", "") else 150  # ASan makes forks slow
 PRODUCERS, CONSUMERS, MOST_ITEMS = 2, 3, 1 << 22
 
 
