@@ -22,6 +22,14 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/shmq.pc DESTINATION ${CMAKE_INSTALL_LI
 configure_file(${PROJECT_SOURCE_DIR}/docs/man/shmq.7 shmq.7 @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/shmq.7 DESTINATION ${CMAKE_INSTALL_MANDIR}/man7)
 
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/shmq/*.h)
+add_custom_command(OUTPUT man3/shmq_version.3 # and a page for each other function
+  COMMAND ${CMAKE_COMMAND} -DHEADERS=${PROJECT_SOURCE_DIR}/include/shmq -DOUTPUT=man3
+    -DVERSION=${PROJECT_VERSION} -P ${CMAKE_CURRENT_SOURCE_DIR}/function_pages.cmake
+  DEPENDS function_pages.cmake ${headers} VERBATIM)
+add_custom_target(shmq_function_pages ALL DEPENDS man3/shmq_version.3)
+install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/man3 DESTINATION ${CMAKE_INSTALL_MANDIR})
+
 if(SHMQ_BUILD_TOOLS)
   include(programs.cmake)
 endif()
