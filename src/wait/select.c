@@ -15,8 +15,7 @@ struct candidate {
 };
 
 struct selection {
-    const struct select_case *cases;
-    size_t case_count;
+    struct select_probe probe; /* filled in again for each case */
     struct candidate candidates[SHMQ_SELECT_MAX];
     struct blocker blockers[SHMQ_SELECT_MAX];
     struct cond_ticket tickets[SHMQ_SELECT_MAX]; /* each armed before its latest probe, or NULL */
@@ -29,17 +28,20 @@ struct selection {
 #define FOR_EACH_CANDIDATE(k, s)                                                                   \
     for (struct candidate *k = (s)->candidates; k < (s)->candidates + (s)->count; k++)
 
-static bool is_ready(struct selection *s, struct candidate *k, bool waits_for_lock)
+HOT_INLINE bool is_ready(struct selection *s, struct candidate *k, bool waits_for_lock)
 {
-    bool stranded = !waits_for_lock && atomic_load(&k->waiter->stranded);
-    return k->c->is_ready(&(struct select_probe){k->c, s->cases, s->case_count, waits_for_lock,
-                                                 stranded, k->blocker});
+    s->probe.chosen = k->c;
+    s->probe.waits_for_lock = waits_for_lock;
+    s->probe.stranded = !waits_for_lock && atomic_load(&k->waiter->stranded);
+    s->probe.blocker = k->blocker;
+    return k->c->is_ready(&s->probe);
 }
 
 /* Does not wait for a lock, so that a stopped process on one object cannot slow the others. */
 static bool probe(struct selection *s, struct candidate *k, int64_t coarse_ns)
 {
-    k->waiter->ops->check(k->waiter, coarse_ns);
+    if (!k->waiter->table || check_is_due(k->waiter->table, coarse_ns))
+        k->waiter->ops->check(k->waiter, coarse_ns);
     return is_ready(s, k, false);
 }
 
@@ -150,7 +152,7 @@ static int select_ready(struct selection *s, size_t *ready)
         struct candidate *found = find_ready(s);
         if (found) {
             send_to_the_back(s, found->waiter);
-            *ready = (size_t)(found->c - s->cases);
+            *ready = (size_t)(found->c - s->probe.cases);
             return SHMQ_OK;
         }
         int64_t now_ns = clock_now_ns();
@@ -187,8 +189,8 @@ int select_wait(const struct select_case *cases, size_t count, size_t *ready,
                 const shmq_cancel *cancel, int64_t timeout_ns)
 {
     struct selection s; /* large, so only what is used is set */
-    s.cases = cases;
-    s.case_count = count;
+    s.probe.cases = cases;
+    s.probe.count = count;
     s.count = 0;
     s.deadline = (struct deadline){.timeout_ns = timeout_ns, .cancel = cancel};
     s.began_ns = 0;

@@ -2,6 +2,7 @@
 #ifndef SHMQ_WAIT_WAITER_H
 #define SHMQ_WAIT_WAITER_H
 
+#include "object/participants.h"
 #include "wait/pace.h"
 
 struct waiter;
@@ -40,10 +41,11 @@ struct waiter {
     const _Atomic uint32_t *aborted;
     const struct waiter_ops *ops;
     const struct segment *segment;
-    int64_t slice_ns;             /* the longest sleep */
-    int64_t pause_ns;             /* see waiter_pause_every() */
-    bool paused;                  /* the latest call timed out only because of pause_ns */
-    shmq_waiting timed_out_on;    /* what the latest call that timed out was waiting for */
+    const struct participant_table *table; /* or NULL; it tells whether ops->check has work to do */
+    int64_t slice_ns;                      /* the longest sleep */
+    int64_t pause_ns;                      /* see waiter_pause_every() */
+    bool paused;                           /* the latest call timed out only because of pause_ns */
+    shmq_waiting timed_out_on;             /* what the latest call that timed out was waiting for */
     uint64_t selected;            /* higher for the handle that a select chose more lately */
     _Atomic bool stranded;        /* the name is gone, and a wait has had nobody to end it */
     _Atomic int64_t next_look_ns; /* when a sleeper next asks whether that is so */

@@ -16,7 +16,7 @@ struct region line_claimed_ahead(const struct handle *h)
     const struct channel *ch = &h->ch;
     const struct writer_side *writers = &ch->shared->writers;
     uint64_t claimant = load_relaxed(&writers->claimant);
-    if (likely(!claimant) || claimant == ch->segment.serial || h->owner.holding ||
+    if (!claimant || claimant == ch->segment.serial || h->owner.holding ||
         (h->in_line_since_ns && h->in_line_since_ns < writers->claim_since_ns))
         return (struct region){0, 0};
     int64_t now_ns = clock_coarse_ns();

@@ -47,6 +47,7 @@ HOT_INLINE size_t put_small(shmq_writer *w, shmq_item *items, size_t count, int6
         return 0;
     count = MIN(count, ch.ordinary_slots - first);
 
+    bool samples = latency_is_due(&w->sampler, now_ns);
     size_t done = 0;
     for (; done < count; done++) {
         shmq_item *item = &items[done];
@@ -66,11 +67,13 @@ HOT_INLINE size_t put_small(shmq_writer *w, shmq_item *items, size_t count, int6
         store_relaxed(&slot->sender, sender);
         if (likely(size))
             memcpy(slot->payload, item->data, size);
-        latency_sending(whole, &w->sampler, slot, now_ns);
+        if (unlikely(samples) && !done)
+            latency_sample(whole, &w->sampler, slot, now_ns);
         item->id = enqueue(&ch, index, word, 0, item->tag, now_ns);
     }
     ch.shared->writers.slot_cursor = first + done < ch.ordinary_slots ? first + (uint32_t)done : 0;
     w->handle.waiter.pace.streak += (uint32_t)done;
+    w->sampler.passed += (int64_t)done;
     return done;
 }
 

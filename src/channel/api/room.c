@@ -99,7 +99,9 @@ int room_find_extent(shmq_writer *w, struct want want, struct wait *wait)
     struct handle *h = &w->handle;
     const struct channel *ch = &h->ch;
     uint32_t granules = (uint32_t)granules_for(want.size);
-    struct region claimed = line_claimed_ahead(h);
+    struct region claimed = {0, 0};
+    if (unlikely(load_relaxed(&ch->shared->writers.claimant)))
+        claimed = line_claimed_ahead(h);
     struct obstacle obstacle = {0};
     int rc = claimed.end && claimed.end - claimed.start == ch->granules
                  ? BLOCKED

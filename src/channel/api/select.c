@@ -8,12 +8,11 @@ enum {
 };
 
 /* The usual reason for a reader to wait, seen with no lock. False if there may be more to it. */
-static bool plainly_empty(const struct handle *h, struct blocker *blocker)
+HOT_INLINE bool plainly_empty(const struct handle *h, struct blocker *blocker)
 {
     const struct channel *ch = &h->ch;
     const _Atomic uint64_t *head = &ch->shared->readers.head;
-    if (!ch->config.capacity || channel_has_ended(ch) || heaps_hold_any(ch) ||
-        shmq_cancel_fired(h->waiter.cancel))
+    if (!ch->config.capacity || channel_has_ended(ch) || heaps_hold_any(ch))
         return false;
     uint64_t position = load_acquire(head);
     uint64_t entry = load_acquire(order_entry(ch, position));
@@ -77,12 +76,10 @@ static bool locked_out(const struct select_probe *probe)
 }
 
 /* Any result but BLOCKED, an error too, is for the caller's next call to meet. */
-static bool is_ready(const struct select_probe *probe)
+__attribute__((noinline)) static bool is_ready_under_lock(const struct select_probe *probe)
 {
     struct handle *h = (struct handle *)probe->chosen->waiter;
     bool reads = h->role == SHMQ_ROLE_READER;
-    if (!probe->waits_for_lock && reads && !probe->stranded && plainly_empty(h, probe->blocker))
-        return false;
     if (!probe->waits_for_lock && lock_stays_held(&h->ch, reads ? READERS : WRITERS))
         return locked_out(probe);
 
@@ -99,7 +96,16 @@ static bool is_ready(const struct select_probe *probe)
     return false;
 }
 
-int channel_select_case(const shmq_case *given, size_t index, struct select_case *made)
+static bool is_ready(const struct select_probe *probe)
+{
+    const struct handle *h = (const struct handle *)probe->chosen->waiter;
+    if (!probe->waits_for_lock && !probe->stranded && h->role == SHMQ_ROLE_READER &&
+        plainly_empty(h, probe->blocker))
+        return h->waiter.cancel && shmq_cancel_fired(h->waiter.cancel);
+    return is_ready_under_lock(probe);
+}
+
+HOT_INLINE int make_case(const shmq_case *given, size_t index, struct select_case *made)
 {
     struct handle *h = given->reader ? reader_handle(given->reader) : writer_handle(given->writer);
     if (given->reader && given->writer)
@@ -108,12 +114,17 @@ int channel_select_case(const shmq_case *given, size_t index, struct select_case
     return h ? error_context(handle_check(h), "select on", h->ch.name) : SHMQ_OK;
 }
 
+int channel_select_case(const shmq_case *given, size_t index, struct select_case *made)
+{
+    return make_case(given, index, made);
+}
+
 int shmq_select(const shmq_case *cases, size_t count, size_t *ready, shmq_cancel *cancel,
                 int64_t timeout_ns)
 {
     struct select_case made[SHMQ_SELECT_MAX];
     int rc = select_check_arguments(cases, count, ready);
     for (size_t i = 0; i < count && rc == SHMQ_OK; i++)
-        rc = channel_select_case(&cases[i], i, &made[i]);
+        rc = make_case(&cases[i], i, &made[i]);
     return rc == SHMQ_OK ? select_wait(made, count, ready, cancel, timeout_ns) : rc;
 }

@@ -6,10 +6,9 @@
 void latency_sample(const struct channel *ch, struct sampler *sampler, struct slot *slot,
                     int64_t coarse_ns)
 {
-    bool counts_for_many = coarse_ns == sampler->tick_ns;
+    bool counts_for_many = sampler->passed >= SAMPLE_EVERY;
     sampler->tick_ns = coarse_ns;
-    if (counts_for_many)
-        sampler->passed = 0;
+    sampler->passed -= counts_for_many ? SAMPLE_EVERY : 1;
     if (!channel_has(ch, FEATURE_LATENCY))
         return;
     store_relaxed(&slot->leased_ns, (clock_now_ns() & ~(int64_t)1) | counts_for_many);

@@ -3,7 +3,7 @@
  *
  * A precise clock reading costs half as much as a whole send, so few messages can have one. A
  * writer times its first message in each tick of the coarse clock, which on a quiet channel is all
- * of them, and one in SAMPLE_EVERY of the rest, which then counts for that many. The slot's
+ * of them, and one for every SAMPLE_EVERY of the rest, which counts for that many. The slot's
  * leased_ns holds the time of the send and then of the delivery, with the lowest bit set if it
  * counts for many.
  */
@@ -18,7 +18,7 @@ enum {
 
 struct sampler {
     int64_t tick_ns;
-    uint32_t passed;
+    int64_t passed; /* messages that no sample has yet counted for */
 };
 
 __attribute__((cold)) void latency_sample(const struct channel *ch, struct sampler *sampler,
@@ -27,12 +27,22 @@ __attribute__((cold)) int64_t latency_count_delivery(const struct channel *ch, u
                                                      uint64_t word);
 __attribute__((cold)) void latency_count_ack(const struct channel *ch, const struct slot *slot);
 
-/* Under the writers' lock, just before a slot with its sender set is admitted. */
+/*
+ * Under the writers' lock: whether the next message is to be timed, by latency_sample() once its
+ * sender is set. The caller then adds those that it has admitted to sampler->passed.
+ */
+HOT_INLINE bool latency_is_due(const struct sampler *sampler, int64_t coarse_ns)
+{
+    return unlikely(coarse_ns != sampler->tick_ns || sampler->passed >= SAMPLE_EVERY);
+}
+
+/* All of that for one message. */
 HOT_INLINE void latency_sending(const struct channel *ch, struct sampler *sampler,
                                 struct slot *slot, int64_t coarse_ns)
 {
-    if (unlikely(coarse_ns != sampler->tick_ns || ++sampler->passed == SAMPLE_EVERY))
+    if (latency_is_due(sampler, coarse_ns))
         latency_sample(ch, sampler, slot, coarse_ns);
+    sampler->passed++;
 }
 
 HOT_INLINE bool latency_is_sampled(const struct slot *slot)

@@ -125,6 +125,7 @@ void handle_init_waiter(struct handle *h, shmq_cancel *cancel)
         .aborted = &shared->status.aborted,
         .ops = &ops,
         .segment = &h->ch.segment,
+        .table = &h->ch.table,
         .slice_ns = 2 * h->ch.table.period_ns,
     };
     pace_init(&h->waiter.pace,
