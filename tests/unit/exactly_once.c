@@ -105,6 +105,22 @@ static void several_results_go_in_together_or_not_at_all(void **state)
     }
 }
 
+static void results_do_not_wait_for_slots_that_dead_letters_take_up(void **state)
+{
+    struct stage s = open_stage(CONFIG(.capacity = 1, .spare_slots = 2));
+    for (int i = 0; i < 2; i++) {
+        send_words(s.out.w, "x");
+        shmq_msg x = take(s.out.r, "x");
+        assert_ok(shmq_dead_letter(s.out.r, &x, NULL));
+    }
+    shmq_item items[] = {{"1", 1, 0, 0}, {"2", 1, 0, 0}};
+    shmq_msg a = take(s.in.r, "a");
+    assert_rc(SHMQ_EDEADFULL, shmq_forward_batch(s.in.r, &a, s.out.w, items, 2, SHMQ_NOWAIT));
+    drain(s.out.name, DRAIN_OPTIONS(.flags = SHMQ_DRAIN_PURGE_DEAD));
+    assert_ok(shmq_forward_batch(s.in.r, &a, s.out.w, items, 2, SHMQ_NOWAIT));
+    assert_delivers(s.out.r, "1 2");
+}
+
 static void results_in_place_are_committed_or_given_back(void **state)
 {
     struct stage s = open_stage(NULL);
@@ -245,6 +261,7 @@ int main(void)
         TEST(of_two_holders_only_the_one_with_the_lease_sends),
         TEST(after_a_failure_the_input_is_still_held),
         TEST(several_results_go_in_together_or_not_at_all),
+        TEST(results_do_not_wait_for_slots_that_dead_letters_take_up),
         TEST(results_in_place_are_committed_or_given_back),
         TEST(with_no_room_for_a_record_it_refuses_and_never_forgets),
         TEST(a_channel_that_cannot_keep_the_promise_refuses),

@@ -164,7 +164,8 @@ static int reserve_at_once(shmq_writer *w, const shmq_item *items, shmq_buffer *
     int rc = SHMQ_OK;
     size_t done = 0;
     while (rc == SHMQ_OK && done < count) {
-        struct want want = {.storage = true, .glance = true, .size = items[done].size};
+        struct want want = {
+            .storage = true, .glance = true, .taken = (uint32_t)done, .size = items[done].size};
         rc = room_find(w, want, wait);
         if (rc == SHMQ_OK)
             rc = reserve_found(w, want, &buffers[done], wait->now_ns);

@@ -77,7 +77,7 @@ int room_find_slot(const struct channel *ch, struct want want, struct wait *wait
         dead += word_state(load_relaxed(&ch->slots[at].word)) == SLOT_DEAD;
         at = at + 1 < pool.end ? at + 1 : pool.first;
     }
-    if (dead == count)
+    if (dead + want.taken == count)
         return full_of_dead(want.delayed ? "slots for delayed messages" : "slots");
     return blocked_by(ch, wait, SHMQ_WAITING_SLOT,
                       (struct obstacle){.slot = first, .steps = count});

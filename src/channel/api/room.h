@@ -18,6 +18,7 @@ struct want {
     bool glance;      /* it will not wait for what is lacking, so must claim nothing */
     bool delayed;     /* its slot is to be one of those for delayed messages */
     bool readers_too; /* the readers' lock is to be held with the writers' */
+    uint32_t taken;   /* slots that it has just reserved, and gives back if it gets no more */
     size_t size;
 };
 
