@@ -103,6 +103,17 @@ static void a_writer_is_not_held_up_by_a_queue_that_only_seems_full(void **state
     assert_delivers(c.r, "a");
 }
 
+static void an_offer_that_seems_outlived_does_not_trap_its_reader(void **state)
+{
+    struct ends c = open_ends(CONFIG(.capacity = 0));
+    shmq_buffer buffer;
+    assert_ok(shmq_reserve(c.w, 1, &buffer, SHMQ_NOWAIT));
+    *(char *)buffer.data = 'a';
+    *(_Atomic uint64_t *)&view_of(c.name)->slots[buffer.slot_].word =
+        word_next(buffer.receipt_, SLOT_OFFERED, FLAG_SCHEDULED, word_owner(buffer.receipt_), 0);
+    assert_delivers(c.r, "a");
+}
+
 static char saved[64];
 
 static int save_first_letter(void *context, const shmq_msg *msg, const char *note)
@@ -188,6 +199,7 @@ int main(void)
         TEST(a_waiting_reader_finds_what_the_order_ring_lost),
         TEST(the_end_does_not_come_before_what_the_retry_heap_lost),
         TEST(a_writer_is_not_held_up_by_a_queue_that_only_seems_full),
+        TEST(an_offer_that_seems_outlived_does_not_trap_its_reader),
         TEST(a_damaged_slots_bytes_are_saved_before_it_is_freed),
         TEST(a_free_record_that_seems_to_hold_a_slot_keeps_nobody_out),
         TEST(messages_are_saved_when_the_whole_first_page_is_gone),

@@ -4,10 +4,11 @@
 
 #include "channel/state/slot.h"
 
+/* Only what free_outlived() can free, or a reader would ask it again and again. */
 static inline bool is_outlived(const struct channel *ch, uint32_t index, uint64_t word)
 {
     int64_t expires_ns = slot_expires_ns(ch, index, word);
-    return expires_ns != NEVER && expires_ns <= clock_now_ns();
+    return expires_ns != NEVER && word_in(word, WAITING) && expires_ns <= clock_now_ns();
 }
 
 /*
