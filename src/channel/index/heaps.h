@@ -14,7 +14,9 @@
 /* Whether the heaps hold anything. With no lock, it is a hint. */
 HOT_INLINE bool heaps_hold_any(const struct channel *ch)
 {
-    return load_relaxed(&ch->shared->status.retries) | load_relaxed(&ch->shared->status.delayed);
+    /* This one first: a message that comes due enters the retry heap before it leaves the other. */
+    uint32_t delayed = load_acquire(&ch->shared->status.delayed);
+    return delayed | load_relaxed(&ch->shared->status.retries);
 }
 
 /* Whether a RETRY message has used up its deliveries in company, and must now be tried alone. */
