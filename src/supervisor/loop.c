@@ -61,8 +61,14 @@ static void pump_fed_stage(struct stage *stage)
     hand_back_owed(stage);
     requests_pump(stage);
     intake_keep_leases(stage);
-    result_writer_pump(stage);
+    /* A reader that has just been woken takes the idle core, and the next job is then put on a busy
+     * one. Another's channel, though, should get its ack before it is asked for more. */
+    bool starts_first = stage->type->runs_jobs && stage->in->is_own;
+    if (!starts_first)
+        result_writer_pump(stage);
     stage->type->pump(stage);
+    if (starts_first)
+        result_writer_pump(stage);
     if (stage->phase == STAGE_FINISHING && !stage->gathering && stage->backlog_count == 0 &&
         stage->owed.size == 0 && !child_any_live(stage->children, stage->plan.workers))
         stage->phase = STAGE_FINISHED;

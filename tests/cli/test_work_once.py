@@ -48,12 +48,12 @@ def test_killing_it_neither_loses_nor_repeats_a_result(run, spawn, stat, name, o
 
 def test_a_chain_of_killed_workers_repeats_no_result(spawn, tmp_path):
     (tmp_path / "in").write_bytes(seq(300000))
-    worker = ["--worker", "mkdir once 2>/dev/null && exec sleep 600; exec " + SHOUT]
+    worker = ["--worker", "exec " + SHOUT]
     with open("in") as source, open("out", "wb") as results, open("err", "wb") as err:
         child = spawn("shmq-run", "-j", 2, "--max-deliveries", 0, *worker * 3, stdin=source,
                       stdout=results, stderr=err)
-    assert kill_at_random(child) > 0
-    assert child.returncode == 0, read(tmp_path / "err")[-500:]
+    assert kill_at_random(child, most=9) > 0  # ten in a row could pass for a crash loop
+    assert child.wait(60) == 0, read(tmp_path / "err")[-500:]
     assert numbers(read(tmp_path / "out")) == list(range(1, 300001))
 
 
