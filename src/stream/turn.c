@@ -251,6 +251,11 @@ int turn_find_unacked(shmq_stream_writer *w, uint64_t id, struct wait *wait)
 {
     const struct stream *s = &w->handle.stream;
     int rc = load_acquire(&s->header->aborted) ? stream_end_error(s) : SHMQ_OK;
+    /* Readers may be waiting for this writer to seal the end, and they ack nothing beyond it. */
+    uint64_t end_id = id;
+    if (rc == SHMQ_OK && load_acquire(&s->header->completed))
+        rc = state_seal(s, &end_id);
+    id = MIN(id, end_id);
     while (rc == SHMQ_OK) {
         struct laggard laggard = log_find_laggard(s, id);
         if (!laggard.subscription)

@@ -44,7 +44,7 @@ int turn_end_error(const struct stream *s);
 /* Wait for the turn and for room. Only after SHMQ_OK does the caller have the turn. */
 int turn_take(shmq_stream_writer *w, size_t size, struct wait *wait);
 
-/* One attempt of a flush: SHMQ_OK if every blocking cursor has reached `id`. */
+/* One attempt of a flush: SHMQ_OK if every blocking cursor has reached `id`, or the end. */
 int turn_find_unacked(shmq_stream_writer *w, uint64_t id, struct wait *wait);
 
 /* wait_end(), which also names the subscription in a timeout's cause, and sets plain_sizes. */

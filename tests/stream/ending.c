@@ -145,6 +145,31 @@ static void membarrier_may_be_forbidden(void **state)
         child_start(send_without_membarrier, new_stream(STREAM(.flags = SHMQ_SINGLE_WRITER))));
 }
 
+static void read_to_the_end_without_membarrier(const void *name)
+{
+    assert_true(refuse_system_call(SYS_membarrier, EPERM));
+    shmq_stream_reader *r = stream_reader_with(name, "main", NULL);
+    assert_rc(SHMQ_ESYSTEM, shmq_stream_complete(name, NULL));
+    child_hold();
+    shmq_msg msg;
+    int rc;
+    while ((rc = shmq_stream_recv(r, &msg, PATIENCE)) == SHMQ_OK)
+        assert_ok(shmq_stream_ack(r, &msg));
+    assert_rc(SHMQ_ECLOSED, rc);
+}
+
+static void a_flush_finishes_a_completion_that_its_reader_cannot(void **state)
+{
+    skip_if_emulated("seccomp");
+    struct stream_ends s = open_stream_ends(STREAM(.flags = SHMQ_SINGLE_WRITER));
+    close_stream_reader(s.r);
+    send_numbers(s.w, 1, STREAMING);
+    pid_t reader = child_start_holding(read_to_the_end_without_membarrier, s.name);
+    child_continue(reader);
+    assert_ok(shmq_stream_flush(s.w, PATIENCE / 2));
+    child_join(reader);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +179,7 @@ int main(void)
         TEST(the_end_reaches_those_that_wait),
         TEST(a_send_that_races_the_end_is_delivered_only_if_it_succeeds),
         TEST(membarrier_may_be_forbidden),
+        TEST(a_flush_finishes_a_completion_that_its_reader_cannot),
     };
     return RUN_TESTS(tests);
 }
