@@ -276,7 +276,9 @@ int turn_end_wait(shmq_stream_writer *w, struct wait *wait, int rc)
     if (rc == SHMQ_ETIMEDOUT && wait->began_ns && wait->blocker.cond)
         error_state("%s: %s is behind", stream_wait_reasons[wait->blocker.why].timed_out,
                     subscription_title(laggard_of(&wait->blocker)).text);
-    bool is_plain = rc == SHMQ_OK && !w->handle.waiter.pace.close;
+    /* A first turn looks for the end under the lock, since a remover may not have seen us. */
+    bool has_had_turn = w->room.id != 0;
+    bool is_plain = rc == SHMQ_OK && has_had_turn && !w->handle.waiter.pace.close;
     w->plain_sizes = is_plain ? w->handle.stream.config.max_size + 1 : 0;
     return wait_end(&w->handle.waiter, wait, rc);
 }

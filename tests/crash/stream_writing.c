@@ -7,6 +7,10 @@
 #include "crash/engine/sweep.h"
 #include "stream/support.h"
 
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
 enum {
     VICTIMS_TAGS = 1000, /* and up */
     MESSAGE_BYTES = 100,
@@ -448,6 +452,53 @@ static void send_after_a_death_in_a_send(void **state)
     sweep(__func__, "single, every pair", two_deaths_trial, NULL);
 }
 
+/* ---- A writer that attaches after an unforced removal has found nobody ---- */
+
+static int rival_remover;
+
+static void lock_unlinking(short type)
+{
+    struct flock range = {.l_type = type, .l_start = (off_t)1 << 60, .l_len = 1};
+    assert_int_equal(fcntl(rival_remover, F_OFD_SETLK, &range), 0);
+}
+
+static void flush_and_send(const void *unused)
+{
+    int rc;
+    writer = stream_writer(name);
+    assert_ok(shmq_stream_flush(writer, SHMQ_NOWAIT));
+    victim_arm();
+    STEPPED(rc = shmq_stream_send(writer, "lost", 4, SHMQ_NOWAIT));
+    assert_true(rc == SHMQ_EFAILED || rc == SHMQ_ETIMEDOUT);
+}
+
+static void let_a_writer_come(void)
+{
+    victim_start(flush_and_send, NULL);
+    victim_strike(SIGSTOP);
+    lock_unlinking(F_UNLCK);
+}
+
+static void late_writer_trial(const void *unused)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/shmq-stream.%s", shmq_directory(), name);
+    shmq_stream_unlink(name);
+    assert_ok(shmq_stream_create(name, STREAM(.memory = 4096, .flags = way.flags)));
+    rival_remover = open(path, O_RDWR);
+    lock_unlinking(F_WRLCK); /* so that the removal sleeps between its check and its abort */
+    simtime_during_next_sleep(let_a_writer_come);
+    assert_ok(shmq_stream_remove(name, 0));
+    victim_resume();
+}
+
+static void send_during_a_removal(void **state)
+{
+    name = unique_name();
+    way = (struct way){SIGSTOP, SHMQ_CONTAINERS};
+    sweep(__func__, "it must fail", late_writer_trial, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -465,6 +516,7 @@ int main(void)
         TEST(complete_stream),
         TEST(abort_stream),
         TEST(refuse_to_remove),
+        TEST(send_during_a_removal),
         TEST(send_after_a_death_in_a_send),
     };
     return RUN_SWEEPS(tests);
