@@ -66,6 +66,13 @@ int object_check_settings(uint32_t flags, const char *count_name, uint32_t count
     return object_check_flags(flags, SHMQ_CONTAINERS);
 }
 
+int object_remove_unopened(const struct segment_kind *kind, const char *name, bool force,
+                           int opened)
+{
+    bool is_unreadable = opened != SHMQ_ESYSTEM && opened != SHMQ_ENOENT;
+    return force && is_unreadable ? segment_unlink(kind, name) : opened;
+}
+
 int object_check_remove_flags(unsigned flags)
 {
     return object_check_flags(flags, SHMQ_REMOVE_FORCE);

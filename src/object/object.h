@@ -68,6 +68,13 @@ static inline int lock_result(int rc, int64_t lock_wait_ns)
 int object_lock(struct lock *lock, const struct segment *segment, int64_t lock_wait_ns,
                 const shmq_cancel *cancel);
 
+/*
+ * The result of a removal whose open gave the failure `opened`. Force unlinks what cannot be read,
+ * but not a name that was free: it may be a new object's by now, whose users would not be told.
+ */
+int object_remove_unopened(const struct segment_kind *kind, const char *name, bool force,
+                           int opened);
+
 int object_check_remove_flags(unsigned flags);
 int object_check_stat_arguments(unsigned flags, const void *out);
 

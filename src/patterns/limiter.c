@@ -285,7 +285,7 @@ static int remove_limiter(const char *name, unsigned flags)
     shmq_limiter l;
     rc = limiter_map(name, flags ? SEGMENT_SIGNAL : SEGMENT_WRITE, &l);
     if (rc != SHMQ_OK)
-        return flags && rc != SHMQ_ESYSTEM ? segment_unlink(&limiter_kind, name) : rc;
+        return object_remove_unopened(&limiter_kind, name, flags, rc);
     rc = flags ? unlink_and_stop(&l) : remove_if_unused(&l);
     segment_close(&l.segment);
     return rc;

@@ -91,7 +91,7 @@ static int remove_topic(const char *name, bool force)
     shmq_topic t;
     int rc = topic_map(name, SEGMENT_WRITE, &t);
     if (rc != SHMQ_OK)
-        return force && !may_pass(rc) ? segment_unlink(&topic_kind, name) : rc;
+        return object_remove_unopened(&topic_kind, name, force && !may_pass(rc), rc);
     rc = end_and_unlink(&t, force);
     segment_close(&t.segment);
     return rc;

@@ -120,7 +120,7 @@ static int remove_stream(const char *name, unsigned flags)
         return rc;
     rc = stream_map(&s, name, force ? SEGMENT_SIGNAL : SEGMENT_WRITE);
     if (rc != SHMQ_OK)
-        return force && rc != SHMQ_ESYSTEM ? segment_unlink(&stream_kind, name) : rc;
+        return object_remove_unopened(&stream_kind, name, force, rc);
     rc = force ? unlink_and_abort(&s) : remove_if_unused(&s);
     segment_close(&s.segment);
     return rc;

@@ -177,6 +177,26 @@ static void forced_removal_trial(const void *unused)
     }
 }
 
+/* A channel that is made meanwhile either keeps its name, or its users learn that it has gone. */
+static void missing_removal_trial(const void *unused)
+{
+    shmq_unlink(name);
+    victim_start(remove_channel, &(unsigned){SHMQ_REMOVE_FORCE});
+    victim_strike(SIGSTOP);
+    shmq_reader *r = open_reader_with(name, READER_OPTIONS(.create = TINY(.flags = way.flags)));
+    victim_resume();
+    shmq_msg msg;
+    assert_rc(count_files() ? SHMQ_ETIMEDOUT : SHMQ_EFAILED, shmq_recv(r, &msg, SHMQ_NOWAIT));
+}
+
+static void remove_by_force_while_it_is_made(void **state)
+{
+    name = unique_name();
+    victims_rc = shared_memory(sizeof *victims_rc);
+    way = (struct way){SIGSTOP, 0};
+    sweep(__func__, "a reader creates", missing_removal_trial, NULL);
+}
+
 static const struct kind *kind;
 
 static void remove_any_kind(const void *unused)
@@ -253,8 +273,13 @@ static void remove_orphan(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(create_channel),           TEST(remove_unused), TEST(remove_by_force),
-        TEST(create_temporary_channel), TEST(remove_orphan), TEST(remove_while_the_name_is_reused),
+        TEST(create_channel),
+        TEST(remove_unused),
+        TEST(remove_by_force),
+        TEST(remove_by_force_while_it_is_made),
+        TEST(create_temporary_channel),
+        TEST(remove_orphan),
+        TEST(remove_while_the_name_is_reused),
     };
     return RUN_SWEEPS(tests);
 }

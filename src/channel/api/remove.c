@@ -54,7 +54,7 @@ static int remove_channel(const char *name, unsigned flags)
     struct channel ch;
     rc = channel_open(name, force ? SEGMENT_SIGNAL : SEGMENT_WRITE, &ch);
     if (rc != SHMQ_OK)
-        return force && rc != SHMQ_ESYSTEM ? segment_unlink(&channel_kind, name) : rc;
+        return object_remove_unopened(&channel_kind, name, force, rc);
     rc = force ? abort_and_unlink(&ch) : remove_if_unused(&ch);
     channel_close(&ch);
     return rc;
