@@ -273,3 +273,12 @@ def test_mistakes_are_named(stream, run, line, code, says):
     stream.do("send", input=lines(1, 100))
     result = run("shmq-stream", *line.replace("NAME", stream.name).split(), code=code)
     assert says in result.stderr.decode() and result.stdout == b""
+
+
+def test_another_clock_is_not_blamed_on_containers(stream, run):
+    an_hour_later = ["unshare", "--time", "--fork", "--monotonic", 3600]
+    if run(*an_hour_later, "true", code=None).returncode != 0:
+        pytest.skip("may not make a time namespace")
+    stream.do("create")
+    said = run(*an_hour_later, "shmq-stream", "send", stream.name, "a", code=1).stderr
+    assert b"unshare --time" in said and b"--containers" not in said

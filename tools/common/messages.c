@@ -108,6 +108,14 @@ int usage_error(const char *format, ...)
     return EXIT_USAGE;
 }
 
+void hint_for_namespace(const char *noun, const char *creator)
+{
+    if (strstr(shmq_last_error(), "time namespace") != NULL)
+        hint("\"unshare --time --monotonic SECONDS\" runs a command with another offset");
+    else
+        hint("containers can share a %s that was made with \"%s --containers\"", noun, creator);
+}
+
 static void hint_for(int rc, const char *channel)
 {
     switch (rc) {
@@ -132,10 +140,7 @@ static void hint_for(int rc, const char *channel)
         hint("\"shmq-drain %s --purge-dead --print > FILE\" saves and frees them", channel);
         break;
     case SHMQ_ENAMESPACE:
-        if (strstr(shmq_last_error(), "time namespace") != NULL)
-            hint("\"unshare --time --monotonic SECONDS\" runs a command with another offset");
-        else
-            hint("containers can share a channel that was made with \"shmq-create --containers\"");
+        hint_for_namespace("channel", "shmq-create");
         break;
     default:
         break;

@@ -22,6 +22,9 @@ extern const char *program_name;
 PRINTF_LIKE void report(const char *format, ...); /* "shmq-send: ..." */
 PRINTF_LIKE void hint(const char *format, ...);   /* "hint: ..." */
 
+/* The hint for SHMQ_ENAMESPACE, on a kind of object that the command `creator` makes. */
+void hint_for_namespace(const char *noun, const char *creator);
+
 /* Report, point to --help, and return EXIT_USAGE. */
 PRINTF_LIKE int usage_error(const char *format, ...);
 

@@ -40,7 +40,7 @@ static void hint_for(int rc, const char *name)
         hint("lower --memory, or make room: see \"df -h %s\"", shmq_directory());
         break;
     case SHMQ_ENAMESPACE:
-        hint("containers can share a stream that was made with --containers");
+        hint_for_namespace("stream", "shmq-stream create");
         break;
     default:
         break;
