@@ -57,6 +57,8 @@ shmq_add_verb(stat stat/check.c stat/detail.c stat/diagnosis.c stat/json.c stat/
   stat/stream_problems.c stat/survey.c stat/watch.c)
 shmq_add_verb(peek peek.c)
 shmq_add_verb(drain drain.c)
+shmq_add_verb(save save.c)
+shmq_add_verb(restore restore.c)
 shmq_add_verb(rm rm.c)
 shmq_add_verb(stream stream/errors.c stream/manage.c stream/recv.c stream/send.c stream/stream.c)
 shmq_add_verb(topic topic/publish.c topic/topic.c)

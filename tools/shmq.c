@@ -34,6 +34,8 @@ static const struct verb *const verbs[] = {
     &stat_verb,
     &peek_verb,
     &drain_verb,
+    &save_verb,
+    &restore_verb,
     &rm_verb,
     &stream_verb,
     &topic_verb,

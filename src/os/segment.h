@@ -51,6 +51,13 @@ struct segment {
     int64_t clock_skew_ns;       /* the creator's clock less ours; 0 with a presence */
 };
 
+/* For a segment that is not to start empty. */
+struct segment_contents {
+    int (*put)(const struct segment *segment, void *context); /* follows the plan's fill */
+    void *context;
+    uint32_t owner; /* whom root gives it to */
+};
+
 struct segment_plan {
     uint64_t bytes;
     uint32_t flags;
@@ -59,7 +66,8 @@ struct segment_plan {
     /* Fills in what follows the header, which starts as zeros, before the object has a name. */
     int (*fill)(const struct segment *segment, const void *context);
     const void *context;
-    uint32_t version; /* 0: the kind's newest */
+    uint32_t version;                        /* 0: the kind's newest */
+    const struct segment_contents *contents; /* or NULL */
 };
 
 enum segment_access {

@@ -105,6 +105,9 @@ static int build(const struct segment_kind *kind, const struct segment_plan *pla
 {
     if (plan->group != SHMQ_OWN_GROUP && fchown(fd, (uid_t)-1, plan->group) != 0)
         return error_from_errno("giving it to group %" PRIu32, plan->group);
+    const struct segment_contents *contents = plan->contents;
+    if (contents && geteuid() == 0 && fchown(fd, contents->owner, (gid_t)-1) != 0)
+        return error_from_errno("giving it to user %" PRIu32, contents->owner);
     if (fchmod(fd, plan->mode) != 0)
         return error_from_errno("setting its mode");
     int64_t clock_offset_ns;
@@ -124,7 +127,8 @@ static int build(const struct segment_kind *kind, const struct segment_plan *pla
     segment->header->clock_offset_ns = clock_offset_ns;
     segment->header->clock_offset_check = ~clock_offset_ns;
     record_boot(segment, fd);
-    return plan->fill(segment, plan->context);
+    rc = plan->fill(segment, plan->context);
+    return rc == SHMQ_OK && contents ? contents->put(segment, contents->context) : rc;
 }
 
 static int taken(void)

@@ -64,7 +64,8 @@ static int create(const char *name, const void *config)
     if (rc != SHMQ_OK)
         return rc;
     uint32_t flags = object_segment_flags(c.flags);
-    struct segment_plan plan = {bytes_for(&settings), flags, c.mode, c.group, fill, &settings, 0};
+    struct segment_plan plan = {
+        bytes_for(&settings), flags, c.mode, c.group, fill, &settings, 0, NULL};
     return segment_create(&limiter_kind, name, &plan);
 }
 

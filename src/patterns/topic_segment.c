@@ -40,7 +40,7 @@ int topic_create(const char *name, const void *config)
     if (rc == SHMQ_OK)
         rc = check_config(&c);
     struct segment_plan plan = {
-        bytes_for(&c), object_segment_flags(c.flags), c.mode, c.group, fill, &c, 0};
+        bytes_for(&c), object_segment_flags(c.flags), c.mode, c.group, fill, &c, 0, NULL};
     return rc == SHMQ_OK ? segment_create(&topic_kind, name, &plan) : rc;
 }
 

@@ -92,7 +92,8 @@ static int fill(const struct segment *segment, const void *settings)
     return rc == SHMQ_OK ? lock_init(&header->naming_lock, segment) : rc;
 }
 
-static int create(const char *name, const void *given)
+int stream_create_holding(const char *name, const shmq_stream_config *given,
+                          const struct segment_contents *contents)
 {
     shmq_stream_config config = SHMQ_STREAM_CONFIG_INIT;
     int rc = options_import(&config, sizeof config, given);
@@ -109,8 +110,14 @@ static int create(const char *name, const void *given)
         .group = config.group,
         .fill = fill,
         .context = &settings,
+        .contents = contents,
     };
     return segment_create(&stream_kind, name, &plan);
+}
+
+static int create(const char *name, const void *config)
+{
+    return stream_create_holding(name, config, NULL);
 }
 
 /* A participant's death keeps nobody waiting: those who wait ask about the one that they wait for.
@@ -199,6 +206,18 @@ static int adopt(struct stream *s, const char *name, int opened)
     if (rc != SHMQ_OK)
         segment_close(&s->segment);
     return rc;
+}
+
+int stream_adopt_new(struct stream *s, const char *name, const struct segment *segment,
+                     uint64_t identity)
+{
+    struct stream_settings *settings = &((struct stream_header *)segment->header)->settings;
+    settings->identity = identity;
+    settings->checksum = checksum(settings);
+    s->segment = *segment;
+    s->segment.serial = atomic_fetch_add(&segment->header->serials, 1) + 1;
+    strlcpy(s->name, name, sizeof s->name);
+    return read_settings(s);
 }
 
 int stream_map(struct stream *s, const char *name, enum segment_access access)

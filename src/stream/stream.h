@@ -25,6 +25,14 @@ int stream_map(struct stream *s, const char *name, enum segment_access access);
 int stream_find(struct stream *s, const char *name, const shmq_stream_config *config,
                 int64_t wait_ns, const shmq_cancel *cancel);
 
+/* contents may be NULL. */
+int stream_create_holding(const char *name, const shmq_stream_config *config,
+                          const struct segment_contents *contents);
+
+/* For those contents: give the segment, which has no name yet, this identity, and map it as s. */
+int stream_adopt_new(struct stream *s, const char *name, const struct segment *segment,
+                     uint64_t identity);
+
 #define stream_damaged(what) error_set(SHMQ_ECORRUPT, "it is damaged: %s", what)
 
 static inline bool stream_has_single_writer(const struct stream *s)

@@ -6,7 +6,7 @@ import pytest
 VERBS = ["create", "send", "recv", "complete", "stat", "drain", "rm"]
 
 
-@pytest.mark.parametrize("verb", VERBS + ["stream", "topic", "limit", "call"])
+@pytest.mark.parametrize("verb", VERBS + ["stream", "topic", "limit", "call", "save", "restore"])
 def test_every_spelling_of_a_verb_gives_help_with_an_example(run, verb):
     text = run(f"shmq-{verb}", "--help").stdout.decode()
     assert f"shmq-{verb} " in text.split("Example:")[1]

@@ -65,6 +65,8 @@ GIVEN = {
     "complete": "shmq-create jobs",
     "stat": "shmq-create jobs",
     "drain": "shmq-create jobs",
+    "save": "shmq-create jobs",
+    "restore": "shmq-create jobs",
     "rm": ENDED.format("jobs"),
     "stream": "",
     "topic": "",

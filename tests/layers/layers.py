@@ -12,7 +12,7 @@ from pathlib import Path
 # Folders under src, lowest first. Each may use itself and those before it.
 LAYERS = ["os", "object", "wait", "channel/format", "channel/state", "channel/index",
           "channel/recovery", "channel/wait", "channel/api", "channel/inspect", "stream",
-          "patterns", "supervisor/system", "supervisor/state", "supervisor/flow",
+          "saving", "patterns", "supervisor/system", "supervisor/state", "supervisor/flow",
           "supervisor/stages", "supervisor", "python"]
 
 # The first of each pair may not use the second, though it is lower.

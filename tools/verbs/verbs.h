@@ -12,6 +12,8 @@ extern const struct verb complete_verb;
 extern const struct verb stat_verb;
 extern const struct verb peek_verb;
 extern const struct verb drain_verb;
+extern const struct verb save_verb;
+extern const struct verb restore_verb;
 extern const struct verb rm_verb;
 extern const struct verb stream_verb;
 extern const struct verb topic_verb;

@@ -19,7 +19,8 @@ static int fill(const struct segment *segment, const void *settings)
     return rc == SHMQ_OK ? lock_init(&ch.shared->readers.lock, segment) : rc;
 }
 
-static int create(const char *name, const shmq_config *config, shmq_claim **claim)
+static int create(const char *name, const shmq_config *config, shmq_claim **claim,
+                  const struct segment_contents *contents)
 {
     shmq_config known = SHMQ_CONFIG_INIT;
     struct settings settings;
@@ -39,13 +40,20 @@ static int create(const char *name, const shmq_config *config, shmq_claim **clai
         .fill = fill,
         .context = &settings,
         .version = format,
+        .contents = contents,
     };
     return segment_create_claimed(&channel_kind, name, &plan, claim);
 }
 
 int channel_create(const char *name, const void *config)
 {
-    return create(name, config, NULL);
+    return create(name, config, NULL, NULL);
+}
+
+int channel_create_holding(const char *name, const shmq_config *config,
+                           const struct segment_contents *contents)
+{
+    return create(name, config, NULL, contents);
 }
 
 int shmq_create(const char *name, const shmq_config *config)
@@ -55,7 +63,7 @@ int shmq_create(const char *name, const shmq_config *config)
 
 int shmq_create_temporary(const char *name, const shmq_config *config, shmq_claim **out)
 {
-    int rc = out ? create(name, config, out) : error_set(SHMQ_EINVAL, "out is NULL");
+    int rc = out ? create(name, config, out, NULL) : error_set(SHMQ_EINVAL, "out is NULL");
     return error_context(rc, "create", name);
 }
 

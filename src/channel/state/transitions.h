@@ -39,6 +39,8 @@
  * outlive     QUEUED, RETRY   FREE      both     the same                                repair
  * move        QUEUED, RETRY,  the same  both     a whole payload, at its old place or    repair
  *             DEAD                               its new one, and a map that is wrong
+ * restore     FREE            QUEUED,   none     nothing: the segment has no name yet    -
+ *                             RETRY, DEAD
  * reclaim     FREE, revoked   FREE      writers  nothing: its last reader has let go     -
  *
  * A lease that is taken from a live reader sets FLAG_REVOKED, which every transition but reclaim
@@ -242,6 +244,15 @@ static inline void slot_abandon(const struct channel *ch, uint32_t index, uint64
 {
     commit_store(&ch->slots[index], RULE(WRITER_OWNED, IN(SLOT_FREE), BOTH), word,
                  word_freed(word));
+}
+
+/* For a segment that nobody else can open yet. Returns the new word. */
+static inline uint64_t slot_restore(const struct channel *ch, uint32_t index, enum slot_state state,
+                                    unsigned flags, uint32_t deliveries)
+{
+    return commit_store(&ch->slots[index], RULE(IN(SLOT_FREE), WAITING | IN(SLOT_DEAD), NO_LOCK),
+                        load_relaxed(&ch->slots[index].word),
+                        word_next(0, state, flags, 0, deliveries));
 }
 
 static inline void slot_revive(const struct channel *ch, uint32_t index, uint64_t word)
