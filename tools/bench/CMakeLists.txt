@@ -22,6 +22,7 @@ add_executable(shmq-bench
   cases/pipelines.c
   cases/python.c
   cases/recovery.c
+  cases/saving.c
   cases/scaling.c
   cases/speed.c
   cases/streams.c
