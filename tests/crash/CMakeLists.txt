@@ -30,7 +30,8 @@ function(shmq_add_sweep name)
   set_tests_properties(crash.${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS sweep)
 endfunction()
 
-foreach(name attaching draining ending forwarding naming receiving recovering scheduling sending)
+foreach(name attaching draining ending forwarding naming receiving recovering saving scheduling
+    sending)
   shmq_add_sweep(${name} LIBRARIES sweep_channel)
 endforeach()
 target_link_libraries(crash_naming PRIVATE field_kinds)

@@ -19,6 +19,8 @@ endfunction()
 
 add_custom_target(fuzzers)
 shmq_add_fuzzer(joblog shmq_objects)
+shmq_add_fuzzer(saved shmq_objects)
+target_compile_definitions(fuzz_saved PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/format/saved-1")
 shmq_add_fuzzer(segment test_simulation)
 shmq_add_fuzzer(stream test_simulation)
 if(SHMQ_BUILD_TOOLS)
