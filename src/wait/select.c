@@ -72,6 +72,19 @@ static struct candidate *find_ready(struct selection *s)
     return best ? best : wait_for_locks(s);
 }
 
+/* Just after a spin, only the cases whose words have changed are worth a probe. */
+static struct candidate *find_stirred(struct selection *s)
+{
+    struct candidate *best = NULL;
+    FOR_EACH_CANDIDATE (k, s) {
+        const struct blocker *b = k->blocker;
+        if (b->word && load_relaxed(b->word) != b->seen &&
+            (!best || k->waiter->selected < best->waiter->selected) && is_ready(s, k, false))
+            best = k;
+    }
+    return best;
+}
+
 static void send_to_the_back(struct selection *s, struct waiter *chosen)
 {
     uint64_t latest = 0;
@@ -146,10 +159,12 @@ static void sleep_on_all(struct selection *s, int64_t now_ns)
 
 static int select_ready(struct selection *s, size_t *ready)
 {
-    for (;;) {
+    for (bool stirred = false;;) {
         if (shmq_cancel_fired(s->deadline.cancel))
             return cancel_error();
-        struct candidate *found = find_ready(s);
+        struct candidate *found = stirred ? find_stirred(s) : NULL;
+        if (!found)
+            found = find_ready(s);
         if (found) {
             send_to_the_back(s, found->waiter);
             *ready = (size_t)(found->c - s->probe.cases);
@@ -162,7 +177,7 @@ static int select_ready(struct selection *s, size_t *ready)
             s->began_ns = now_ns;
         if (s->count && pace_of(s)->choice == SHMQ_SPIN_ALWAYS)
             stay_awake(s, now_ns);
-        else if (!spin(s, now_ns) && arm(s))
+        else if (!(stirred = spin(s, now_ns)) && arm(s))
             sleep_on_all(s, now_ns);
     }
 }

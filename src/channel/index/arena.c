@@ -59,13 +59,16 @@ int arena_find(const struct channel *ch, uint32_t granules, struct region keep_o
         uint64_t gap_start = end_of(&ch->extents[at]);
         if (next > anchor(ch) || gap_start > start_of(ch, next))
             break;
-        *floor = gap_start + granules > keep_out.start ? keep_out.end : 0;
-        if (MAX(gap_start, *floor) + granules <= start_of(ch, next)) {
+        uint32_t least =
+            unlikely(keep_out.end) && gap_start + granules > keep_out.start ? keep_out.end : 0;
+        if (MAX(gap_start, least) + granules <= start_of(ch, next)) {
+            *floor = least;
             ch->shared->writers.rover = at;
             __builtin_prefetch(&ch->slots[next]); /* the next search will ask about it */
             return SHMQ_OK;
         }
-        if (next != anchor(ch) && slot_reusable(ch, next)) {
+        uint64_t word = SLOT_QUEUED;
+        if (next != anchor(ch) && slot_reclaim(ch, next, &word)) {
             if (arena_forget(ch, next) != SHMQ_OK)
                 break;
             continue;
@@ -76,8 +79,8 @@ int arena_find(const struct channel *ch, uint32_t granules, struct region keep_o
         }
         if (obstacle->slot == ch->slot_count)
             obstacle->slot = next;
-        if (next != anchor(ch) && !obstacle->parked)
-            obstacle->parked = slot_is_parked(ch, next, load_relaxed(&ch->slots[next].word));
+        if (unlikely(!word_is_fresh(word)) && slot_is_parked(ch, next, word))
+            obstacle->parked = true;
         wrapped |= next == anchor(ch);
         at = next;
     }
