@@ -5,7 +5,7 @@ endif()
 
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
 if(SHMQ_SANITIZE)
-  list(FILTER files EXCLUDE REGEX "/test_(install|pip|cpython).py$") # the last refuses ASan
+  list(FILTER files EXCLUDE REGEX "/test_(install|pip|cpython|gevent).py$") # the last two fail under ASan
 endif()
 foreach(file ${files})
   cmake_path(GET file STEM name)

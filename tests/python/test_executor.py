@@ -162,6 +162,16 @@ def test_a_forked_child_is_refused(executor, start_process):
     assert child.exitcode == 0 and pool.submit(abs, -1).result(60) == 1
 
 
+def test_deaths_are_noticed_where_sigchld_is_ignored(python):
+    child = python("""
+        import os, signal
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        with shmq.ProcessPoolExecutor(1, max_attempts=1) as pool:
+            print(pool.submit(os._exit, 3).exception().exit_code, pool.submit(abs, -1).result())
+    """)
+    assert child.communicate(timeout=60)[0] == b"255 1\n"
+
+
 STUCK = """
     import multiprocessing, os, signal, sys, time, shmq
 

@@ -1,13 +1,17 @@
 """An executor's worker processes: starting them, noticing their ends, and stopping them."""
 import os
 import signal
+import time
 import weakref
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
 from ._worker import Workplace, work
+
+_POLL_SECONDS = 0.05
+_UNKNOWN_EXIT_CODE = 255  # as under forkserver
 
 
 class Worker(NamedTuple):
@@ -40,30 +44,48 @@ class Crew:
     def ended(self) -> list[int]:
         """The numbers of those that have exited."""
         workers = self._workers.copy()
-        # A sentinel alone would miss a worker whose own children have it open.
-        return [n for n, worker in workers.items() if worker.process.exitcode is not None]
+        return [n for n, worker in workers.items() if _exit_code(worker.process) is not None]
 
     def kill(self, number: int) -> None:
-        self._workers[number].process.kill()
+        process = self._workers[number].process
+        if _exit_code(process) is None:
+            process.kill()
 
     def await_end(self, number: int, timeout: float) -> None:
         if worker := self._workers.get(number):
-            worker.process.join(timeout)
+            wait([worker.process.sentinel], timeout)
 
     def bury(self, number: int) -> int:
         """Wait for one to exit, forget it, and return its exit code."""
         process, lifeline = self._workers[number]
-        while process.exitcode is None:  # which can lag, if another thread has reaped it
-            process.join()
+        while (exit_code := _exit_code(process)) is None:
+            if wait([process.sentinel], _POLL_SECONDS):
+                time.sleep(_POLL_SECONDS / 100)  # it is on its way out
         del self._workers[number], self.processes[process.pid]
         lifeline.close()
-        return process.exitcode
+        return exit_code
 
     def bury_all(self, kill: bool) -> None:
         for number in list(self._workers) if kill else []:
             self.kill(number)
         for number in list(self._workers):
             self.bury(number)
+
+
+def _exit_code(process: BaseProcess) -> int | None:
+    """multiprocessing never learns it if SIGCHLD is ignored, or if other code reaps the children.
+
+    A sentinel alone would miss a worker whose own children have it open.
+    """
+    if process.exitcode is not None or not wait([process.sentinel], 0):
+        return process.exitcode
+    try:
+        end = os.waitid(os.P_PID, process.pid or 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return _UNKNOWN_EXIT_CODE if process.exitcode is None else process.exitcode
+    if end is None or process.exitcode is not None:  # asking again reaps it, where that works
+        return process.exitcode
+    return end.si_status if end.si_code == os.CLD_EXITED else -end.si_status
 
 
 def describe_end(exit_code: int) -> str:

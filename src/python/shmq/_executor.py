@@ -2,6 +2,7 @@
 import itertools
 import multiprocessing
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -47,6 +48,7 @@ class ProcessPoolExecutor(Executor):
             raise TypeError("initializer must be a callable")
         if task_timeout is not None and not task_timeout > 0:
             raise ValueError("task_timeout must be greater than 0")
+        _check_gevent()
         _check_count("max_attempts", max_attempts)
         if max_tasks_per_child is not None:
             _check_count("max_tasks_per_child", max_tasks_per_child)
@@ -105,6 +107,14 @@ def _check_count(name: str, value: object) -> None:
         raise TypeError(f"{name} must be an integer")
     if value < 1:
         raise ValueError(f"{name} must be >= 1")
+
+
+def _check_gevent() -> None:
+    """A worker that a greenlet forked would run the program's other greenlets too."""
+    monkey = sys.modules.get("gevent.monkey")
+    if monkey and any(map(monkey.is_module_patched, ["threading", "os"])):
+        raise RuntimeError("the executor needs real threads and forks: with gevent, use "
+                           "monkey.patch_all(thread=False, os=False, signal=False)")
 
 
 def _call_each(function: Callable[..., T], calls: list[tuple[Any, ...]]) -> list[T]:

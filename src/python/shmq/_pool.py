@@ -192,7 +192,6 @@ class Pool:
         try:
             replies = self._place.replies.reader.recv_batch(_REPLIES_AT_ONCE, timeout)
         except TimedOutError:
-            time.sleep(0)  # where gevent has made this thread a greenlet, let the others run
             return
         for reply in replies:
             self._take_reply(reply)
