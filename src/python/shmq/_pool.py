@@ -25,6 +25,7 @@ from ._worker import (
 _CHECK_SECONDS = 0.05  # how often deaths and time limits are looked for
 _LAST_WORDS_SECONDS = 5  # for a worker that has broken the pool to write out its log
 _REPLIES_AT_ONCE = 64
+_LARGE_REPLY_BYTES = 256 << 10
 _FAILED_STARTS = 3  # in a row for each worker, by signals, before the pool is given up
 
 
@@ -195,6 +196,8 @@ class Pool:
             return
         for reply in replies:
             self._take_reply(reply)
+            if reply.size >= _LARGE_REPLY_BYTES:
+                time.sleep(0)  # so that its receiver can free it, and the next reuse the memory
 
     def _take_reply(self, reply: Message) -> None:
         label = reply.tag >> LABEL_SHIFT
