@@ -25,3 +25,8 @@ def test_each_link_leads_somewhere(page):
 def test_the_readme_leads_to_every_page():
     readme, *others = PAGES
     assert set(others) - {ROOT / path for path, _ in links(readme)} == set()
+
+
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/README.md"
+    assert set(PAGES[1:]) - {index.parent / path for path, _ in links(index)} == {index}
