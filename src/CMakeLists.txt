@@ -23,7 +23,9 @@ add_subdirectory(patterns)
 add_subdirectory(supervisor)
 add_subdirectory(python)
 
-add_library(shmq SHARED $<TARGET_OBJECTS:shmq_objects>)
+add_library(shmq SHARED $<TARGET_OBJECTS:shmq_objects> compat/release_0_1.c)
+target_include_directories(shmq PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(shmq PRIVATE -fno-lto)
 set_target_properties(shmq PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION 0

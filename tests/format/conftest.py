@@ -1,4 +1,5 @@
 """Release 0.1, built from the git history. The fixtures for names and processes are the tools'."""
+import fcntl
 import os
 import shutil
 import subprocess
@@ -35,10 +36,7 @@ def new():
     return Path(os.environ["SHMQ_BIN"]).resolve()
 
 
-@pytest.fixture(scope="session")
-def old(new):
-    """The bin folder of release 0.1, with the tests' programs. It is kept in the build tree."""
-    source = new.parent / "release-0.1"
+def build_release(source):
     build = source / "build"
     if not source.exists():
         unpack_release(source)
@@ -46,7 +44,18 @@ def old(new):
          "-DSHMQ_BUILD_PYTHON=OFF", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O2")
     call("cmake", "--build", build, "--target", "shmq", "shmq_program")
     (build / "bin/tests").mkdir(exist_ok=True)
-    for program in source / "tests/cli/holder.c", TESTS / "format/participant.c":
-        call("cc", "-O2", program, "-o", build / "bin/tests" / program.stem, f"-I{source}/include",
+    for program in (source / "tests/cli/holder.c", TESTS / "format/participant.c",
+                    TESTS / "format/copier.c"):
+        call("cc", "-O2", program, "-o", build / "linked", f"-I{source}/include",
              f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-lshmq")
-    return build / "bin"
+        (build / "linked").rename(build / "bin/tests" / program.stem)  # it may be running
+
+
+@pytest.fixture(scope="session")
+def old(new):
+    """The bin folder of release 0.1, with the tests' programs. It is kept in the build tree."""
+    source = new.parent / "release-0.1"
+    with open(new.parent / "release-0.1.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        build_release(source)
+    return source / "build/bin"

@@ -36,10 +36,11 @@ def type_of(node):
 
 
 def functions(unit, library):
-    symbols = dict(re.findall(r" (shmq_\w+)@@(\S+)", output("nm", "--dynamic", library)))
+    symbols = re.findall(r" (shmq_\w+)@@?(\S+)", output("nm", "--dynamic", library))
     yield "soname " + re.findall(r"soname: \[(.*)\]", output("readelf", "-d", library))[0]
     for node in members(unit, "FunctionDecl"):
-        yield f"function {node['name']} {symbols[node['name']]} {type_of(node)}"
+        for version in sorted(version for name, version in symbols if name == node["name"]):
+            yield f"function {node['name']} {version} {type_of(node)}"
     for node in members(unit, "TypedefDecl"):
         if node["name"].startswith("shmq_") and "(" in type_of(node):
             yield f"type {node['name']} {type_of(node)}"

@@ -203,3 +203,12 @@ def test_a_bucket_counts_both(shmq, name, sides):
         shmq(side, "limit", name, "--rate=1/h", "--burst=2", "--timeout=10", "--", "true")
     for side in sides:
         shmq(side, "limit", name, "--timeout=20ms", "--", "true", code=3)
+
+
+def test_a_program_of_the_release_can_copy_a_config_that_has_grown(run, shmq, old, new, name,
+                                                                   new_name):
+    library = new.parent / "lib/libshmq.so.0"
+    if b"libasan" in run("readelf", "-d", library).stdout:
+        pytest.skip("a sanitized library cannot be loaded into a plain program")
+    shmq(new, "create", name)
+    run("env", f"LD_PRELOAD={library}", old / "tests/copier", name, new_name())
