@@ -9,6 +9,7 @@
  *           A timeout holds even while a stopped process has one of the channel's locks, but a lock
  *           is always given 20 ms, so that a busy channel is not mistaken for a full or empty one.
  *           A call that takes no timeout gives up on a lock after a second, with SHMQ_EBUSY.
+ *           While the lock changes hands, or its holder is waiting for a core, it goes on for 30.
  * Threads.  One thread at a time per handle. Handles may move between threads.
  * Fork.     Handles belong to the process that opened them. In a child they give SHMQ_EFORKED,
  *           and closing them there leaves the parent's untouched.

@@ -56,7 +56,8 @@ int object_adopt(const struct segment *segment, bool valid, uint64_t bytes, uint
  */
 static inline struct deadline lock_deadline(int64_t lock_wait_ns, const shmq_cancel *cancel)
 {
-    return (struct deadline){lock_wait_ns ? lock_wait_ns : LOCK_PATIENCE_NS, .cancel = cancel};
+    return (struct deadline){lock_wait_ns ? lock_wait_ns : LOCK_PATIENCE_NS, .cancel = cancel,
+                             .extensions = lock_wait_ns ? 0 : LOCK_EXTENSIONS};
 }
 
 static inline int lock_result(int rc, int64_t lock_wait_ns)

@@ -12,6 +12,8 @@ struct deadline {
     int64_t at_ns;      /* 0 until the call first waits, so that the others never read the clock */
     const shmq_cancel *cancel;    /* or NULL */
     const _Atomic uint32_t *stop; /* or NULL; once nonzero, a wait for a lock gives SHMQ_EFAILED */
+    uint32_t
+        extensions; /* how often a wait for a lock may start again, if its holder is only slow */
 };
 
 /* When the wait ends, counting from now_ns if this is the first to ask. */

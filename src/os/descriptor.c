@@ -146,3 +146,16 @@ void descriptor_close(struct descriptor *descriptor)
     unlock();
     errno = saved;
 }
+
+bool read_short_file(const char *path, char *text, size_t size)
+{
+    int fd = descriptor_open(path, O_RDONLY);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, text, size - 1);
+    int saved = errno;
+    close(fd);
+    errno = saved;
+    text[length > 0 ? length : 0] = '\0';
+    return length >= 0;
+}

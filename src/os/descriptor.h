@@ -11,6 +11,8 @@
 #define SHMQ_OS_DESCRIPTOR_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <sys/queue.h>
 
 /* For printf: a path to one of our descriptors. /proc/self's go when the main thread exits. */
@@ -47,5 +49,8 @@ int descriptor_checked(const struct descriptor *descriptor);
 
 /* Close it unless the program already has. Keeps errno. */
 void descriptor_close(struct descriptor *descriptor);
+
+/* Read a short file, such as one in /proc, into text[0..size). False, with errno, if not. */
+bool read_short_file(const char *path, char *text, size_t size);
 
 #endif

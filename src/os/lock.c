@@ -2,11 +2,14 @@
 #include "os/lock.h"
 
 #include "os/cancel.h"
+#include "os/descriptor.h"
 #include "os/error.h"
 #include "os/minmax.h"
 #include "os/presence.h"
 
 #include <linux/futex.h>
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -124,6 +127,19 @@ void lock_pass_up(struct lock *lock, const struct segment *segment, int tried)
     }
 }
 
+/* Among a thousand busy processes, one that was preempted in a lock may wait seconds to run again.
+ */
+static bool holder_is_runnable(const struct lock *lock, const struct segment *segment)
+{
+    char path[32];
+    char line[128];
+    if (segment->containers)
+        return false; /* its holder may be in a PID namespace that we cannot see */
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)lock_holder(lock, segment));
+    const char *name_end = read_short_file(path, line, sizeof line) ? strrchr(line, ')') : NULL;
+    return name_end && strncmp(name_end, ") R", 3) == 0;
+}
+
 int lock_wait(struct lock *lock, const struct segment *segment, int tried,
               struct deadline *deadline)
 {
@@ -136,6 +152,8 @@ int lock_wait(struct lock *lock, const struct segment *segment, int tried,
     end_ns = MAX(end_ns, now_ns + LOCK_GRACE_NS);
     /* Asking about the holder is dear among many processes, so only a long wait or its end does. */
     int64_t doubt_ns = MIN(end_ns, now_ns + LOCK_PATIENCE_NS);
+    uint64_t holder = lock_holder(lock, segment);
+    bool changed_hands = false;
     while (now_ns < end_ns) {
         if (shmq_cancel_fired(deadline->cancel))
             return cancel_error();
@@ -151,6 +169,14 @@ int lock_wait(struct lock *lock, const struct segment *segment, int tried,
             return outcome(lock, segment, result);
 
         now_ns = clock_now_ns();
+        changed_hands |= lock_holder(lock, segment) != holder;
+        if (now_ns >= end_ns && deadline->extensions &&
+            (changed_hands || holder_is_runnable(lock, segment))) {
+            deadline->extensions--;
+            deadline->at_ns = end_ns = now_ns + LOCK_PATIENCE_NS;
+            holder = lock_holder(lock, segment);
+            changed_hands = false;
+        }
         if (now_ns >= doubt_ns) {
             if (holder_is_made_up(lock, segment))
                 return outcome(lock, segment, EINVAL);

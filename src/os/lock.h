@@ -21,6 +21,9 @@
 #define LOCK_GRACE_NS (20 * NS_PER_MS)
 /* How long it is given by a call that takes no timeout. */
 #define LOCK_PATIENCE_NS NS_PER_S
+/* How many more of those it is given while it changes hands, or its holder is waiting for a core.
+ */
+#define LOCK_EXTENSIONS 29
 
 struct lock {
     union {

@@ -25,16 +25,10 @@ static int read_offset(int64_t *offset_ns)
     char path[sizeof text + 32];
     snprintf(path, sizeof path, "/proc/%s/timens_offsets", basename(text));
 
-    int fd = descriptor_open(path, O_RDONLY);
-    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
-    int rc = size < 0 ? error_from_errno("reading %s", path) : SHMQ_OK;
-    if (fd >= 0)
-        close(fd);
-    if (size < 0)
-        return rc;
+    if (!read_short_file(path, text, sizeof text))
+        return error_from_errno("reading %s", path);
 
     /* Its first line is "monotonic SECONDS NANOSECONDS". */
-    text[size] = '\0';
     char *rest = strchrnul(text, ' ');
     int64_t seconds = strtoll(rest, &rest, 10);
     *offset_ns = seconds * NS_PER_S + strtoll(rest, NULL, 10);

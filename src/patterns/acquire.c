@@ -197,7 +197,7 @@ int shmq_limiter_acquire(shmq_limiter *l, uint64_t weight, int64_t timeout_ns)
     if (rc == SHMQ_OK)
         rc = check_weight(l, weight);
     if (rc == SHMQ_OK) {
-        struct deadline deadline = {timeout_ns, 0, l->cancel, &l->shared->removed};
+        struct deadline deadline = {timeout_ns, 0, l->cancel, &l->shared->removed, 0};
         struct request request = {weight, LAST_PLACE, NEVER, deadline};
         rc = acquire(l, &request);
         if (request.place != LAST_PLACE) {

@@ -37,7 +37,7 @@ HOT_INLINE int wait_begin(struct waiter *waiter, struct wait *wait, int64_t time
     if (wait->pauses)
         timeout_ns = waiter->pause_ns;
     waiter->paused = false;
-    wait->deadline = (struct deadline){timeout_ns, 0, waiter->cancel, waiter->aborted};
+    wait->deadline = (struct deadline){timeout_ns, 0, waiter->cancel, waiter->aborted, 0};
     wait->now_ns = clock_coarse_ns();
     wait->began_ns = 0;
     return unlikely(waiter->cancel) && shmq_cancel_fired(waiter->cancel) ? cancel_error() : SHMQ_OK;

@@ -48,7 +48,7 @@ def test_a_segment_from_a_newer_shmq(run, name):
 
 
 def test_a_full_dev_shm_fails_at_creation_and_leaves_nothing(run):
-    private = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs -o size=1M none /dev/shm && eval "$0"']
+    private = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs -o size=2M none /dev/shm && eval "$0"']
     if run(*private, "true", code=None).returncode != 0:
         pytest.skip("may not mount a /dev/shm of its own")
     result = run(*private, "shmq-create big; echo $?; shmq-send big --create a; echo $?; "

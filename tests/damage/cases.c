@@ -4,6 +4,7 @@
 #include "support/channel.h"
 #include "support/simulation.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -67,6 +68,30 @@ static void a_lock_held_by_any_thread_of_an_attached_process_is_not(void **state
     child_start_holding(attach_and_hold_in_a_thread, name);
     child_start_holding(attach_and_hold, name);
     assert_rc(SHMQ_ETIMEDOUT, shmq_send(w, "a", 1, LONG_ENOUGH));
+}
+
+static void hold_and_stay_busy(const void *name)
+{
+    view_of(name)->shared->writers.lock.mutex.__data.__lock = gettid();
+    for (;;)
+        sched_yield();
+}
+
+static void a_holder_that_wants_a_core_is_given_longer_than_a_stopped_one(void **state)
+{
+    const char *name = new_channel(NULL);
+    struct channel *view = view_of(name);
+    pid_t holder = child_start(hold_and_stay_busy, name);
+    while (!lock_holder(&view->shared->writers.lock, &view->segment))
+        sched_yield();
+    int64_t began_ns = now_ns();
+    assert_rc(SHMQ_EBUSY, shmq_complete(name, NULL));
+    assert_in_range(now_ns() - began_ns, SHMQ_MS(30000), SHMQ_MS(31000));
+
+    child_stop(holder);
+    began_ns = now_ns();
+    assert_rc(SHMQ_EBUSY, shmq_complete(name, NULL));
+    assert_in_range(now_ns() - began_ns, SHMQ_MS(1000), SHMQ_MS(1100));
 }
 
 static void a_waiting_reader_finds_what_the_order_ring_lost(void **state)
@@ -196,6 +221,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_lock_held_by_no_attached_thread_is_damage),
         TEST(a_lock_held_by_any_thread_of_an_attached_process_is_not),
+        TEST(a_holder_that_wants_a_core_is_given_longer_than_a_stopped_one),
         TEST(a_waiting_reader_finds_what_the_order_ring_lost),
         TEST(the_end_does_not_come_before_what_the_retry_heap_lost),
         TEST(a_writer_is_not_held_up_by_a_queue_that_only_seems_full),

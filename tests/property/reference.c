@@ -186,6 +186,7 @@ void reference_schedule(struct reference *q, struct message *m, const shmq_send_
     m->due = options->delay_ns ? q->period + DELAY_PERIODS : 0;
     m->due_order = due_order(q, options->delay_ns);
     m->outlived = options->ttl_ns ? q->period + TTL_PERIODS : 0;
+    m->outlived_order = (uint64_t)(2 * m->outlived - 1) << 32 | q->delays;
 }
 
 bool reference_is_outlived(const struct reference *q, const struct message *m)
@@ -269,6 +270,10 @@ void reference_return(struct reference *q, struct message *m, enum ending ending
     m->holder_crashed = ending == CRASHED;
     m->due = ending == DELAYED ? q->period + DELAY_PERIODS : 0;
     m->due_order = ending == DELAYED ? due_order(q, true) : 0;
+    if (m->outlived && m->due_order > m->outlived_order) {
+        m->due = m->outlived;
+        m->due_order = m->outlived_order;
+    }
     q->expired += ending == EXPIRED;
 }
 

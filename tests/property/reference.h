@@ -37,8 +37,9 @@ struct message {
     bool sent_delayed;
     unsigned sender; /* counts writers' openings */
     int holder;
-    unsigned readers;   /* unsettled receipts, lost ones too: each keeps its storage */
-    unsigned due;       /* the period in which its delay or lease is over */
+    unsigned readers;        /* unsettled receipts, lost ones too: each keeps its storage */
+    unsigned due;            /* the period in which its delay or lease is over */
+    uint64_t outlived_order; /* as due_order, for the end of its time to live */
     uint64_t due_order; /* when it became ready, or will, among those outside the plain queue */
     bool suspect, holder_crashed, sender_crashed;
 };

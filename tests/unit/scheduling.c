@@ -84,6 +84,18 @@ static void it_makes_room_for_a_writer_even_with_no_reader(void **state)
     assert_ok(shmq_send(w, "b", 1, PATIENCE));
 }
 
+static void a_retry_is_not_kept_past_its_time_to_live(void **state)
+{
+    struct ends c = open_ends(NULL);
+    shmq_msg msg;
+    do
+        assert_ok(send_with(c.w, "a", SEND_OPTIONS(.ttl_ns = SHMQ_MS(100))));
+    while (shmq_recv(c.r, &msg, SHMQ_NOWAIT) != SHMQ_OK);
+    assert_ok(shmq_nack(c.r, &msg, HOUR, NULL));
+    assert_ok(shmq_flush(c.w, PATIENCE));
+    assert_int_equal(status_of(c.name)->acked, 0);
+}
+
 static void the_retry_delay_doubles_up_to_its_most(void **state)
 {
     struct ends c = open_ends(CONFIG(.retry_delay_ns = SHMQ_MS(10),
@@ -142,6 +154,7 @@ int main(void)
         TEST(they_leave_half_of_the_memory_to_the_ready_ones),
         TEST(an_outlived_message_is_counted_and_not_delivered),
         TEST(it_makes_room_for_a_writer_even_with_no_reader),
+        TEST(a_retry_is_not_kept_past_its_time_to_live),
         TEST(the_retry_delay_doubles_up_to_its_most),
         TEST(it_follows_crashes_and_lost_leases_but_no_release),
         TEST(what_cannot_be_kept_is_refused),

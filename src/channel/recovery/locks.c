@@ -35,7 +35,8 @@ static int lock_both_unrepaired(const struct channel *ch, struct deadline *deadl
         unlock_side(ch, WRITERS);
 
         int64_t now_ns = clock_now_ns();
-        if (rc != SHMQ_ETIMEDOUT || now_ns >= deadline_at(deadline, now_ns))
+        if (rc != SHMQ_ETIMEDOUT ||
+            (now_ns >= deadline_at(deadline, now_ns) && !deadline->extensions))
             return rc;
         /* A reader is stopped in its lock. Wait for it without holding up the writers too. */
         rc = take(ch, READERS, deadline);

@@ -84,6 +84,7 @@ int requeue(const struct channel *ch, uint32_t index, uint64_t word,
     if (request->note)
         note_write(ch, index, word, request->note);
     int64_t due_ns = due_after(ch, word, request);
+    due_ns = MIN(due_ns, slot_expires_ns(ch, index, word)); /* it is then freed on time */
     store_relaxed(&ch->slots[index].due_ns, due_ns);
     uint64_t counted = add_to_history(ch, index, word, request->verdict);
     if (fatal)
