@@ -186,6 +186,46 @@ static void use_limiters(void)
     acquire_two("bucket", bucket);
 }
 
+static void send_scheduled(shmq_writer *w, int n, shmq_send_options options)
+{
+    unsigned char data[200];
+
+    options.struct_size = sizeof options;
+    fill_numbered(data, sizeof data, n);
+    check(shmq_send_with(w, data, sizeof data, &options, SHMQ_NOWAIT));
+}
+
+/* What format 2 added. 1 is released, and 5 is forwarded past a reader that then dies with it. */
+static void schedule_and_forward(void)
+{
+    shmq_config config = small_config();
+    shmq_writer_options options = SHMQ_WRITER_OPTIONS_INIT;
+    shmq_drain_options take_back = SHMQ_DRAIN_OPTIONS_INIT;
+    shmq_writer *w = NULL;
+
+    config.retry_delay_ns = SHMQ_MS(1);
+    config.retry_delay_max_ns = SHMQ_MS(8);
+    options.create = &config;
+    options.producer = "importer";
+    check(shmq_writer_open("scheduled", &options, &w));
+    send_numbered(w, 1, 200);
+    shmq_reader *r = reader_of("scheduled");
+    shmq_msg msg = take(r);
+    check(shmq_release(r, &msg));
+    send_scheduled(w, 2, (shmq_send_options){.delay_ns = 20 * YEAR_NS});
+    send_scheduled(w, 3, (shmq_send_options){.ttl_ns = 20 * YEAR_NS});
+    send_scheduled(w, 4, (shmq_send_options){.priority = 9});
+
+    send_numbered(writer_of("source", &config), 5, 200);
+    take(reader_of("source"));
+    take_back.flags = SHMQ_DRAIN_REQUEUE;
+    take_back.id = 1;
+    check(shmq_drain("source", &take_back, NULL));
+    r = reader_of("source");
+    msg = take(r);
+    check(shmq_forward(r, &msg, w, msg.data, msg.size, SHMQ_NOWAIT));
+}
+
 int main(void)
 {
     make_mixed();
@@ -194,5 +234,6 @@ int main(void)
     make_ended();
     crash_after(subscribe_and_publish);
     crash_after(use_limiters);
+    crash_after(schedule_and_forward);
     return 0;
 }

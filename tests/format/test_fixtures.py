@@ -1,4 +1,4 @@
-"""Format 1, as its first release wrote it (generate.sh), opens whole. Never change the fixtures."""
+"""Each format opens whole, as its first release wrote it. Never change generate.sh's fixtures."""
 import json
 import os
 import pathlib
@@ -10,12 +10,14 @@ import subprocess
 import pytest
 
 FIXTURES = pathlib.Path(__file__).with_name("1")
-STATUSES = json.loads((FIXTURES / "stat.json").read_text())
+FORMATS = ["1", "2"]
+STATUSES = [(folder, status) for folder in FORMATS
+            for status in json.loads((FIXTURES.with_name(folder) / "stat.json").read_text())]
 
 # Not in a segment's bytes, or else a matter of the clock or of wording.
 MAY_DIFFER = {"owner_uid", "group", "problems", "oldest_queued_seconds", "oldest_lease_seconds",
               "oldest_held_seconds", "attached_seconds", "age_seconds", "held_seconds",
-              "delay_seconds"}
+              "delay_seconds", "ttl_seconds"}
 MIXED_SIZES = dict(enumerate([10, 20, 300, 40, 50, 60, 700, 0, 128, 129, 1000], start=1))
 
 
@@ -33,12 +35,12 @@ def own(name):
     return f"test-{os.getpid()}-{name}"
 
 
-@pytest.fixture
-def restored():
+@pytest.fixture(params=FORMATS)
+def restored(request):
     if platform.machine() != "x86_64":
         pytest.skip("the fixtures hold x86-64's mutexes")
     copies = []
-    for file in FIXTURES.glob("shmq*"):
+    for file in FIXTURES.with_name(request.param).glob("shmq*"):
         prefix, name = file.name.split(".")
         copies.append(pathlib.Path(f"/dev/shm/{prefix}.{own(name)}"))
         copies[-1].touch(0o600)
@@ -67,8 +69,8 @@ def assert_covers(now, then, where):
         for key, value in then.items():
             assert key in now, f"{where}.{key}"
             if key not in MAY_DIFFER:
-                assert_covers(now[key], own(value) if key in ("name", "channel") else value,
-                              f"{where}.{key}")
+                is_segment = key in ("name", "channel") and "producers" not in where
+                assert_covers(now[key], own(value) if is_segment else value, f"{where}.{key}")
     elif isinstance(then, list):
         for index, (new, old) in enumerate(zip(now, then, strict=True)):
             assert_covers(new, old, f"{where}[{index}]")
@@ -76,7 +78,8 @@ def assert_covers(now, then, where):
         assert now == then, where
 
 
-@pytest.mark.parametrize("then", STATUSES, ids=lambda status: status["name"])
+@pytest.mark.parametrize("restored, then", STATUSES, indirect=["restored"],
+                         ids=[f"{folder}-{status['name']}" for folder, status in STATUSES])
 def test_stat_says_what_it_said_then(restored, then):
     assert_covers(stat(then["name"]), then, then["name"])
 
@@ -93,6 +96,16 @@ def test_every_message_comes_out_whole_and_the_channel_goes_on(restored):
     assert receive("mixed").stdout == (struct.pack("<I", 1000) + b"x" * 1000) * 4
     totals = dict(state="done", sent=15, acked=14, drained=1, reserved=0, crashes=3)
     assert totals.items() <= stat("mixed").items()
+
+
+@pytest.mark.parametrize("restored", ["2"], indirect=True)
+def test_scheduled_messages_keep_their_order_and_a_producer_its_count(restored):
+    sizes = dict.fromkeys(range(1, 6), 200)
+    assert receive("scheduled", "--count=4").stdout == records(sizes, 4, 1, 3, 5)
+    shmq("send", own("scheduled"), "--producer=importer", input=b"1\n2\n3\n4\n5\n6\n")
+    assert shmq("recv", own("scheduled"), "--count=1").stdout == b"6\n"
+    assert shmq("peek", own("scheduled"), "--format=len32").stdout == records(sizes, 2)
+    assert stat("scheduled")["forwards_remembered"] == 1
 
 
 @pytest.mark.parametrize("name", ["mutex-held", "token-held"])
