@@ -28,6 +28,7 @@ struct channel_save {
     struct archive *archive;
     int64_t now_ns;
     struct saved_progress progress;
+    bool has_reached_ring; /* a message has been saved from the order ring */
     struct liveness_snapshot snapshot;
 };
 
@@ -141,7 +142,23 @@ static bool copy_part(const struct channel *ch, struct keyed_slot message, size_
     return false;
 }
 
-static void save_message(const struct channel_save *s, struct keyed_slot message)
+/*
+ * Readers may overtake the save. What they took after an earlier message was saved from the ring is
+ * saved as it stood then, or it would come back as a redelivery, ahead of that message.
+ */
+static void keep_ring_order(struct channel_save *s, struct saved_delivery *delivery)
+{
+    if (delivery->priority || (delivery->flags & SAVED_DELAYED))
+        return;
+    s->has_reached_ring |= delivery->state == SAVED_QUEUED;
+    if (!s->has_reached_ring)
+        return;
+    delivery->state = SAVED_QUEUED;
+    delivery->attempts = delivery->releases = 0;
+    delivery->note[0] = '\0';
+}
+
+static void save_message(struct channel_save *s, struct keyed_slot message)
 {
     const struct slot *slot = &s->ch.slots[message.slot];
     struct archive *a = s->archive;
@@ -156,6 +173,7 @@ static void save_message(const struct channel_save *s, struct keyed_slot message
                                    time_from(s->now_ns, load_relaxed(&slot->sent_ns))};
         read_delivery(s, message.slot, word, &delivery);
     } while (!slot_unchanged(slot, word));
+    keep_ring_order(s, &delivery);
     record_message(a, &saved, s->progress.last_id);
     record_delivery(a, &delivery);
 
@@ -183,13 +201,13 @@ static int list_messages(const struct channel_save *s, struct slot_list *list, b
             slot_list_add(list, id, index);
     }
     sort_by_key(list->slots, list->count);
-    for (size_t i = 1; is_locked && i < list->count; i++)
+    for (size_t i = 1; i < list->count; i++)
         if (list->slots[i].key == list->slots[i - 1].key)
             return channel_damaged("two messages have one id");
     return SHMQ_OK;
 }
 
-static int save_messages(const struct channel_save *s, bool is_locked)
+static int save_messages(struct channel_save *s, bool is_locked)
 {
     struct slot_list list = {calloc(s->ch.slot_count, sizeof *list.slots), 0};
     int rc =

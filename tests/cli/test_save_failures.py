@@ -145,6 +145,16 @@ def test_what_is_acked_and_overwritten_during_a_save_is_left_out(kind, run, spaw
     assert taken[-50:] == sent[-50:] and set(taken) < set(sent)
 
 
+def test_a_reader_that_overtakes_a_save_changes_no_order(run, spawn, hold, name, new_name):
+    channel, copy = Kind(False, name, run), new_name()
+    channel.fill()
+    saver = spawn("shmq-save", name, bufsize=0)
+    start = saver.stdout.read(12) + saver.stdout.read(1)
+    hold(name, "lease", 150)
+    run("shmq-restore", copy, input=start + saver.stdout.read())
+    assert channel.take_all(copy) == RECORDS
+
+
 def test_no_send_that_succeeded_is_lost_to_a_removing_save(kind, run, spawn):
     kind.create("--capacity", 1000, "--single-writer")
     numbers = spawn("seq", 10**9)
