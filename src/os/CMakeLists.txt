@@ -3,6 +3,7 @@ target_sources(shmq_objects PRIVATE
   bytes.c
   cancel.c
   cond.c
+  defaults.c
   descriptor.c
   error.c
   framing.c

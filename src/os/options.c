@@ -50,3 +50,13 @@ void options_export(void *given, const void *known, size_t size)
     if (given)
         copy_fields(given, known, MIN(size, size_of(given)));
 }
+
+int options_fill(void *given, size_t given_size, const void *defaults, size_t size)
+{
+    if (!given || given_size < PREFIX || given_size > LARGEST)
+        return error_set(SHMQ_EINVAL, "cannot fill in defaults: give a struct and its size");
+    memset(given, 0, given_size);
+    *(uint32_t *)given = (uint32_t)given_size;
+    options_export(given, defaults, size);
+    return SHMQ_OK;
+}

@@ -16,4 +16,8 @@ int options_check(const void *given);
 /* Fill as much of the caller's struct, which may be NULL, as both sides know. */
 void options_export(void *given, const void *known, size_t size);
 
+/* Make given[0..given_size) a struct of that size, which holds defaults[0..size) and then zeroes.
+ */
+int options_fill(void *given, size_t given_size, const void *defaults, size_t size);
+
 #endif

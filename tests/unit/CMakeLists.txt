@@ -24,3 +24,20 @@ shmq_add_test(waits)
 
 add_test(NAME unit.exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
   ${PROJECT_SOURCE_DIR}/include $<TARGET_FILE:shmq> $<TARGET_FILE:shmq_static>)
+
+# The test of the *_init() functions takes its cases from the headers' *_INIT macros.
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/shmq/*.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+set(cases "")
+foreach(header IN LISTS headers)
+  file(STRINGS ${header} macros REGEX "^#define SHMQ_[A-Z_]+_INIT")
+  string(REGEX MATCHALL "SHMQ_[A-Z_]+_INIT" macros "${macros}")
+  foreach(macro IN LISTS macros)
+    string(TOLOWER ${macro} function)
+    string(REGEX REPLACE "_init$" "" type ${function})
+    string(APPEND cases "CHECK(${type}, ${macro});\n")
+  endforeach()
+endforeach()
+file(GENERATE OUTPUT defaults.inc CONTENT "${cases}")
+shmq_add_test(defaults)
+target_include_directories(unit_defaults PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
