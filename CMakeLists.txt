@@ -27,6 +27,20 @@ if(SHMQ_BUILD_TOOLS OR BUILD_TESTING)
   pkg_check_modules(BSD REQUIRED IMPORTED_TARGET libbsd libmd)
 endif()
 
+# Only the benchmark and the tests have C++, and they leave it out where there is no compiler.
+if(SHMQ_BUILD_TOOLS OR BUILD_TESTING)
+  include(CheckLanguage)
+  if(NOT CMAKE_CXX_COMPILER)
+    unset(CMAKE_CXX_COMPILER CACHE) # look again: one may have been installed since
+  endif()
+  check_language(CXX)
+  if(CMAKE_CXX_COMPILER)
+    enable_language(CXX)
+    set(CMAKE_CXX_STANDARD 17)
+    set(CMAKE_CXX_EXTENSIONS OFF)
+  endif()
+endif()
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS ON)

@@ -17,14 +17,15 @@ target_link_options(test_simulation INTERFACE
   LINKER:--wrap=clock_gettime,--wrap=pthread_mutex_clocklock,--wrap=syscall,--wrap=mmap64)
 
 # shmq_add_test(NAME [TIMEOUT seconds] [SOURCES more.c...] [LIBRARIES more...]): build the cmocka
-# program NAME.c as the target FOLDER_NAME, and run it as the test FOLDER.NAME.
+# program NAME.c or NAME.cpp as the target FOLDER_NAME, and run it as the test FOLDER.NAME.
 function(shmq_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" TIMEOUT "SOURCES;LIBRARIES")
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 120)
   endif()
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
-  add_executable(${folder}_${name} ${name}.c ${arg_SOURCES})
+  file(GLOB source ${name}.c ${name}.cpp)
+  add_executable(${folder}_${name} ${source} ${arg_SOURCES})
   target_link_libraries(${folder}_${name} PRIVATE test_support ${arg_LIBRARIES})
   # cmocka passes every test a state, which these tests have no use for.
   target_compile_options(${folder}_${name} PRIVATE -Wno-unused-parameter)

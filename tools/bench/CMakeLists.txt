@@ -55,14 +55,12 @@ function(shmq_add_bench_module name source)
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/shmq-bench)
 endfunction()
 
-include(CheckLanguage)
-if(NOT CMAKE_CXX_COMPILER)
-  unset(CMAKE_CXX_COMPILER CACHE) # look again: one may have been installed since
+if(CMAKE_CXX_COMPILER)
+  shmq_add_bench_module(cpp peers/cpp.cpp shmq::shmq)
 endif()
-check_language(CXX)
+
 find_path(BOOST_HEADERS boost/interprocess/ipc/message_queue.hpp)
 if(CMAKE_CXX_COMPILER AND BOOST_HEADERS)
-  enable_language(CXX)
   shmq_add_bench_module(boost peers/boost.cpp Threads::Threads rt)
   target_include_directories(bench_boost SYSTEM PRIVATE ${BOOST_HEADERS})
 endif()

@@ -9,7 +9,7 @@ extern const struct bench_case stream_small_case, stream_batch_case, stream_roun
     stream_page_case, stream_frames_case, stream_fan_out_case;
 extern const struct bench_case steady_1k_case, steady_5k_case, steady_20k_case, steady_50k_case,
     steady_100k_case, answering_case;
-extern const struct bench_case call_case, forward_case, delayed_case;
+extern const struct bench_case call_case, forward_case, delayed_case, cpp_case;
 extern const struct bench_case lines_case, save_case, restore_case;
 extern const struct bench_case python_small_case, python_large_case, queue_small_case,
     queue_array_case, executor_small_case, executor_large_case;
@@ -50,6 +50,7 @@ const struct bench_case *const all_cases[] = {
     &call_case,
     &forward_case,
     &delayed_case,
+    &cpp_case,
     &lines_case,
     &save_case,
     &restore_case,

@@ -109,3 +109,11 @@ const struct bench_case in_place_case = {
                    PEER("iceoryx", message_rate, LARGE),
                    PEER("bare", message_rate, LARGE, .in_place = true)},
 };
+
+const struct bench_case cpp_case = {
+    .name = "cpp",
+    .title = "64 B, 1 to 1, from C++ beside C",
+    .unit = "messages/s",
+    .targets = {{AT_LEAST, 0.95, .against = {"shmq"}}},
+    .contenders = {PEER("cpp", message_rate, SMALL), PEER("shmq", message_rate, SMALL)},
+};
