@@ -17,8 +17,10 @@ def each(language):
 
 
 def test_no_example_escapes_under_another_languages_name():
-    known = ["sh", "c", "python", "text", "cmake", "ini", "json", "yaml", "mermaid"]
-    assert [example.place for example in EXAMPLES if example.language not in known] == []
+    """The Rust in rust.md is among the crate's doc tests."""
+    known = ["sh", "c", "cpp", "python", "text", "cmake", "ini", "json", "toml", "yaml", "mermaid"]
+    assert [example.place for example in EXAMPLES if example.language not in known
+            and not (example.language == "rust" and example.place.startswith("rust.md:"))] == []
 
 
 @each("sh")
@@ -33,6 +35,19 @@ def test_c(shell, example, tmp_path):
         example.code if whole else f"{HEADERS}int main(void)\n{{\n{example.code}}}\n")
     build = "cc -Wall -Wextra -Werror -Wno-unused example.c $(pkg-config --cflags --libs shmq)"
     shell(example, build if FILE_NAME.match(example.code) else f"{build}\n./a.out")
+
+
+@each("cpp")
+def test_cpp(shell, example, tmp_path):
+    if FILE_NAME.match(example.code):  # a later block builds it
+        assert FILE_NAME.match(example.code)[1] in "".join(
+            other.code for other in EXAMPLES if other.language == "sh")
+        return
+    (tmp_path / "example.cpp").write_text(
+        "#include <iostream>\n#include <shmq/shmq.hpp>\nusing namespace std::chrono_literals;\n"
+        f"int main()\n{{\n{example.code}}}\n")
+    shell(example, "c++ -std=c++17 -Wall -Wextra -Werror example.cpp "
+          "$(pkg-config --cflags --libs shmq)\n./a.out")
 
 
 @each("python")

@@ -13,7 +13,7 @@ from pathlib import Path
 LAYERS = ["os", "object", "wait", "channel/format", "channel/state", "channel/index",
           "channel/recovery", "channel/wait", "channel/api", "channel/inspect", "stream",
           "saving", "patterns", "supervisor/system", "supervisor/state", "supervisor/flow",
-          "supervisor/stages", "supervisor", "compat", "python"]
+          "supervisor/stages", "supervisor", "compat", "python", "rust"]
 
 # The first of each pair may not use the second, though it is lower.
 APART = [("stream", "channel")]

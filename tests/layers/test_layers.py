@@ -33,6 +33,11 @@ def test_the_graph_has_both_kinds_of_use(library):
     assert library["os/cond.c"]["os/cancel.c"] in ("cancel_epoch", "shmq_cancel_fired")
 
 
+def test_the_crate_declares_c_functions_only_in_the_file_made_from_the_public_headers():
+    files = (SOURCE / "rust/src").rglob("*.rs")
+    assert [file.name for file in files if 'extern "C"' in file.read_text()] == ["sys.rs"]
+
+
 def function(name, *callees):
     declarations = "".join(f"void {callee}(void);" for callee in callees)
     return f"{declarations} void {name}(void) {{ {''.join(f'{c}();' for c in callees)} }}\n"

@@ -1,12 +1,12 @@
 # Gives every test one tier of tools/dev as its label, and tells ctest what can run beside what.
 # The patterns match names, which start with their folders. What no pattern names is in "test".
 set(full "^model" "\\.long_" "^cli\\.bench_peers$")
-set(check "^(crash|damage|docs|field|fuzz|install|threads)(\\.|$)"
+set(check "^(crash|damage|docs|field|fuzz|install|rust|threads)(\\.|$)"
   "^cli\\.(bench|bridge|monitoring|stopped_peer)" "^python\\.(cpython|gevent|install|pip|storms)$")
 set(test "\\.short_") # even in a folder of "check"
 
 # Most tests sleep much of the time, so tools/dev runs two for each core. These need a whole one.
-set(busy "^(crash|damage|model|threads|install)" "^python\\.(install|pip|storms)$" "^cli\\.bench")
+set(busy "^(crash|damage|model|threads|install|rust)" "^python\\.(install|pip|storms)$" "^cli\\.bench")
 # These take gigabytes of /dev/shm, or read every segment in it, so they take turns.
 set(greedy "^field\\.space$" "^cli\\.(bench|limit|stat|topic)")
 

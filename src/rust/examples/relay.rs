@@ -1,0 +1,13 @@
+//! Forwards each message of one channel to another, exactly once, with " rust" added to it.
+use shmq::{Reader, Writer};
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let names: Vec<String> = std::env::args().skip(1).collect();
+    let [input, output] = &names[..] else { return Err("usage: relay INPUT OUTPUT".into()) };
+    let (input, output) = (Reader::open(input)?, Writer::open(output)?);
+    while let Some(message) = input.recv()? {
+        let result = [message.data(), b" rust"].concat();
+        message.forward(&output, result)?;
+    }
+    Ok(output.complete()?)
+}
