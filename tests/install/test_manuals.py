@@ -27,14 +27,14 @@ def test_the_overviews_lead_to_every_verb_and_header(run, prefix, verbs):
     tools, overview = shown(run, prefix, "shmq.1"), shown(run, prefix, "shmq.7")
     assert "warning" not in tools + overview
     assert re.findall(r"shmq-(\w+)\(1\)", tools) == verbs
-    assert set(re.findall(r"shmq/(\w+\.h)", overview)) == {
-        header.name for header in prefix.glob("include/shmq/*")}
+    assert set(re.findall(r"shmq/(\w+\.h\w*)", overview)) == {
+        header.name for header in prefix.glob("include/shmq/*.*")}
 
 
 @pytest.fixture(scope="module")
 def function_pages(run, prefix):
     """Each page's text, from one run of groff, since man would start a pipeline for each."""
-    text = run("sh", "-c", 'groff -man -ww -Tascii -P-cbou "$@" 2>&1', "sh",
+    text = run("sh", "-c", 'groff -man -rLT=120n -ww -Tascii -P-cbou "$@" 2>&1', "sh",
                *prefix.glob("share/man/man3/*"))
     assert "warning:" not in text
     _, *parts = re.split(r"^(\w+)\(3\).*$", text, flags=re.MULTILINE)
