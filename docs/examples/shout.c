@@ -28,12 +28,9 @@ int main(void)
     shmq_writer *out = NULL;
     shmq_msg msg;
 
-    /* Wait for a peer that is slow or stopped in a lock, rather than fail and be restarted. */
-    shmq_reader_options reading = {sizeof reading, .lock_wait_ns = SHMQ_FOREVER};
-    shmq_writer_options writing = {sizeof writing, .lock_wait_ns = SHMQ_FOREVER};
-    int rc = shmq_reader_open(getenv("SHMQ_IN"), &reading, &in);
+    int rc = shmq_reader_open(getenv("SHMQ_IN"), NULL, &in);
     if (rc == SHMQ_OK)
-        rc = shmq_writer_open(getenv("SHMQ_OUT"), &writing, &out);
+        rc = shmq_writer_open(getenv("SHMQ_OUT"), NULL, &out);
 
     while (rc == SHMQ_OK && (rc = shmq_recv(in, &msg, SHMQ_FOREVER)) == SHMQ_OK)
         rc = shout(in, &msg, out);

@@ -18,6 +18,8 @@ enum {
 
 /* A sleeper that is woken and then stopped strands the next one, so nobody sleeps for long. */
 #define SLICE_NS (10 * NS_PER_MS)
+/* A long wait's slices grow to this, or a thousand waiters would keep the holder from its core. */
+#define SLICE_MAX_NS (80 * NS_PER_MS)
 
 int lock_init(struct lock *lock, const struct segment *segment)
 {
@@ -148,6 +150,7 @@ int lock_wait(struct lock *lock, const struct segment *segment, int tried,
         return outcome(lock, segment, result);
 
     int64_t now_ns = clock_now_ns();
+    int64_t began_ns = now_ns;
     int64_t end_ns = deadline_at(deadline, now_ns);
     end_ns = MAX(end_ns, now_ns + LOCK_GRACE_NS);
     /* Asking about the holder is dear among many processes, so only a long wait or its end does. */
@@ -160,7 +163,8 @@ int lock_wait(struct lock *lock, const struct segment *segment, int tried,
         if (deadline->stop && load_acquire(deadline->stop))
             return error_set(SHMQ_EFAILED, "it was aborted");
 
-        int64_t until_ns = MIN(end_ns, now_ns + SLICE_NS);
+        int64_t slice_ns = MIN(MAX((now_ns - began_ns) / 4, SLICE_NS), SLICE_MAX_NS);
+        int64_t until_ns = MIN(end_ns, now_ns + slice_ns);
         result = segment->containers ? sleep_on_token(lock, segment, until_ns)
                                      : sleep_on_mutex(lock, until_ns);
         if (result == EBUSY)

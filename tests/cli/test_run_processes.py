@@ -126,13 +126,6 @@ def test_a_limit_that_leaves_no_room_ends_the_run(limited):
     assert b"leaves no room" in done.stderr
 
 
-def test_a_thousand_workers_finish(run):
-    with open(SHOUT, "rb") as program:
-        workers = 64 if b"__asan_init" in program.read() else 1024  # those would take gigabytes
-    done = run("shmq-run", "-j", workers, "--worker", "exec " + SHOUT, input=seq(5000))
-    assert (numbers(done.stdout), done.stderr) == (list(range(1, 5001)), b"")
-
-
 @pytest.mark.parametrize("stages", [["--each", "cat"], ["--worker", SHOUT, "--worker", SHOUT]])
 def test_a_new_run_removes_the_channels_of_killed_runs_only(spawn, run, wait_for, name, stages):
     def start(*options):

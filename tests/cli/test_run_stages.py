@@ -280,7 +280,8 @@ def test_back_pressure_reaches_stdin(spawn, stages):
     child = spawn("shmq-run", "--grace", "0", *stages)
     os.set_blocking(child.stdin.fileno(), False)
     chunk, written, last_write = (b"7" * 1023 + b"\n") * 4, 0, time.monotonic()
-    while time.monotonic() - last_write < 0.3:
+    # Until more than the pipe holds has gone in, it may not have started.
+    while time.monotonic() - last_write < (0.3 if written > 1 << 16 else 60):
         try:
             written += os.write(child.stdin.fileno(), chunk)
             last_write = time.monotonic()

@@ -2,11 +2,14 @@
 # The patterns match names, which start with their folders. What no pattern names is in "test".
 set(full "^model" "\\.long_" "^cli\\.bench_peers$")
 set(check "^(crash|damage|docs|field|fuzz|install|rust|threads)(\\.|$)"
-  "^cli\\.(bench|bridge|monitoring|stopped_peer)" "^python\\.(cpython|gevent|install|pip|storms)$")
+  "^cli\\.(bench|bridge|many_workers|monitoring|stopped_peer)"
+  "^python\\.(cpython|gevent|install|pip|storms)$")
 set(test "\\.short_") # even in a folder of "check"
 
 # Most tests sleep much of the time, so tools/dev runs two for each core. These need a whole one.
 set(busy "^(crash|damage|model|threads|install|rust)" "^python\\.(install|pip|storms)$" "^cli\\.bench")
+# This one leaves no core to any other.
+set(alone "^cli\\.many_workers$")
 # These take gigabytes of /dev/shm, or read every segment in it, so they take turns.
 set(greedy "^field\\.space$" "^cli\\.(bench|limit|stat|topic)")
 
@@ -45,6 +48,9 @@ foreach(folder IN LISTS folders)
     set(properties "LABELS ${tier}")
     if(name MATCHES "${busy}")
       string(APPEND properties " PROCESSORS 2")
+    endif()
+    if(name MATCHES "${alone}")
+      string(APPEND properties " RUN_SERIAL TRUE")
     endif()
     if(name MATCHES "${greedy}")
       string(APPEND properties " RESOURCE_LOCK shm COST 1") # first, or their queue would end the run

@@ -134,19 +134,31 @@ static int reap_one(const struct channel *ch, uint32_t owner)
     return SHMQ_OK;
 }
 
+/* A handle that closes with nothing in hand owes nobody a wake-up, and a thousand may close at
+ * once. */
+static bool may_be_awaited(const struct channel *ch, uint32_t owner)
+{
+    const struct channel_participant *record = &ch->participants[owner];
+    uint64_t word = load_relaxed(&record->word);
+    return participant_state(word) == PARTICIPANT_ACTIVE || load_relaxed(&record->holding) ||
+           load_relaxed(&ch->shared->writers.claimant) == participant_serial(word);
+}
+
 int reap(const struct channel *ch, const uint16_t *indexes, uint32_t count)
 {
     ASSERT_LOCKED(BOTH);
+    bool was_completed = channel_completed(ch);
+    bool awaited = false;
     int rc = SHMQ_OK;
     for (uint32_t i = 0; i < count && rc == SHMQ_OK; i++) {
         if (i % REAP_BATCH == 0)
             mark_senders_crashed(ch, indexes + i, MIN(count - i, REAP_BATCH));
+        awaited |= may_be_awaited(ch, indexes[i]);
         rc = reap_one(ch, indexes[i]);
     }
-    if (count) {
-        end_if_writers_finished(ch);
+    end_if_writers_finished(ch);
+    if (awaited || channel_completed(ch) != was_completed)
         channel_wake_all(ch);
-    }
     return rc;
 }
 
