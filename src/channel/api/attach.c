@@ -6,6 +6,11 @@
 
 #include <unistd.h>
 
+static int reap_now(const struct channel *ch, uint32_t index)
+{
+    return reap(ch, &(uint16_t){(uint16_t)index}, 1);
+}
+
 /* Under both locks. A rival that has died only just now makes way. */
 static int check_single(const struct channel *ch, shmq_role role)
 {
@@ -13,13 +18,13 @@ static int check_single(const struct channel *ch, shmq_role role)
     if (!(ch->config.flags & (writer ? SHMQ_SINGLE_WRITER : SHMQ_SINGLE_READER)))
         return SHMQ_OK;
     int rc = SHMQ_OK;
-    for (uint16_t index = 0; index < participants_used(&ch->table) && rc == SHMQ_OK; index++) {
+    for (uint32_t index = 0; index < participants_used(&ch->table) && rc == SHMQ_OK; index++) {
         struct participant rival = participant_read(&ch->table, index);
         const struct channel_participant *record = &ch->participants[index];
         if (participant_role(rival.word) != role)
             continue;
         rc = participant_is_gone(&ch->table, rival)
-                 ? reap(ch, &index, 1)
+                 ? reap_now(ch, index)
                  : error_set(SHMQ_EBUSY, "it allows one %s, and pid %d (%.*s) is attached",
                              writer ? "writer" : "reader", (int)load_relaxed(&record->pid),
                              COMMAND_BYTES - 1, record->command);
@@ -46,9 +51,9 @@ static int enter(struct handle *h)
 static int reap_namesakes(const struct channel *ch)
 {
     int rc = SHMQ_OK;
-    for (uint16_t index = 0; index < participants_used(&ch->table) && rc == SHMQ_OK; index++)
+    for (uint32_t index = 0; index < participants_used(&ch->table) && rc == SHMQ_OK; index++)
         if (participant_serial(load_acquire(&ch->participants[index].word)) == ch->segment.serial)
-            rc = reap(ch, &index, 1);
+            rc = reap_now(ch, index);
     return rc;
 }
 
@@ -108,7 +113,7 @@ static void leave(struct handle *h, enum participant_state parting)
     if (lock_both(ch, &deadline) != SHMQ_OK)
         return;
     if (load_relaxed(&h->owner.self->word) == word)
-        reap(ch, &(uint16_t){(uint16_t)h->owner.index}, 1);
+        reap_now(ch, h->owner.index);
     unlock_both(ch);
 }
 

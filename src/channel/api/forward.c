@@ -258,9 +258,11 @@ HOT_INLINE int finish(const struct attempt *a, int rc)
 
 HOT_INLINE int check_ends(const shmq_reader *r, const shmq_writer *w)
 {
-    int rc = handle_check(r ? &r->handle : NULL);
+    if (unlikely(!r || !w))
+        return error_set(SHMQ_EINVAL, "a handle is NULL");
+    int rc = handle_check(&r->handle);
     if (likely(rc == SHMQ_OK))
-        rc = handle_check(w ? &w->handle : NULL);
+        rc = handle_check(&w->handle);
     if (unlikely(rc != SHMQ_OK))
         return rc;
     const struct channel *output = &w->handle.ch;

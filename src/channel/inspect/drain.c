@@ -203,10 +203,10 @@ static void go_through(struct drain *d)
 static int reap_departed(const struct drain *d)
 {
     struct participant_list gone = {0};
-    for (uint16_t index = 0; index < participants_used(&d->ch.table); index++)
+    for (uint32_t index = 0; index < participants_used(&d->ch.table); index++)
         if ((index < d->snapshot.count && d->snapshot.crashed[index]) ||
             participant_read(&d->ch.table, index).standing == STANDING_LEFT)
-            gone.indexes[gone.count++] = index;
+            gone.indexes[gone.count++] = (uint16_t)index;
     return reap(&d->ch, gone.indexes, gone.count);
 }
 
