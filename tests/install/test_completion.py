@@ -104,7 +104,7 @@ def press_tab(request, prefix, objects, tmp_path_factory):
     "shmq-bridge req|ueue",
     "shmq-bridge push x y z --cacert rep|ort.txt",
     "shmq-bridge push x y @-s|",
-    "shmq-run --each shmq-re|cv",
+    "shmq-run --each shmq-rec|v",
     "shmq-run -j 2 -- shmq-dr|ain",
     "shmq-run -- cat rep|ort.txt",
     "shmq-run --output-format r|aw",
