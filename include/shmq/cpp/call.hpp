@@ -112,10 +112,7 @@ class Server : public detail::Receiver<shmq_server, shmq_server_close, shmq_serv
     /* Gives nothing at the normal end, or if the timeout runs out. ended() tells which. */
     [[nodiscard]] std::optional<Request> recv(Timeout timeout = forever, OnError on_error = {})
     {
-        shmq_request request;
-        if (!received(shmq_server_recv(get(), &request, timeout.ns()), timeout, on_error))
-            return std::nullopt;
-        return std::optional<Request>(std::in_place, handle_.share(), request);
+        return receive_one<Request>(shmq_server_recv, timeout, on_error);
     }
 };
 

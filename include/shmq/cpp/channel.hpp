@@ -232,10 +232,7 @@ class Reader : public detail::Receiver<shmq_reader, shmq_reader_close, shmq_read
     /* Gives nothing at the normal end, or if the timeout runs out. ended() tells which. */
     [[nodiscard]] std::optional<Message> recv(Timeout timeout = forever, OnError on_error = {})
     {
-        shmq_msg msg;
-        if (!received(shmq_recv(get(), &msg, timeout.ns()), timeout, on_error))
-            return std::nullopt;
-        return std::optional<Message>(std::in_place, handle_.share(), msg);
+        return receive_one<Message>(shmq_recv, timeout, on_error);
     }
 
     /* Wait as recv() does for one message, and take up to max that are there. */

@@ -119,6 +119,18 @@ class Receiver : public Handle<C, close_handle, get_fd> {
                                        rc);
     }
 
+    /* The C call fills the message in where the caller will find it. A copy would stall on that. */
+    template <class Message, class Receive>
+    std::optional<Message> receive_one(Receive receive, Timeout timeout, OnError on_error)
+    {
+        std::optional<Message> message(std::in_place);
+        if (received(receive(this->get(), &message->raw_, timeout.ns()), timeout, on_error))
+            message->owner_ = this->handle_.share();
+        else
+            message.reset();
+        return message;
+    }
+
     /* Wrap each message that a C call for a batch gives. */
     template <class Message, class Receive>
     std::vector<Message> receive_batch(Receive receive, std::size_t max, Timeout timeout,
@@ -145,6 +157,7 @@ class Receiver : public Handle<C, close_handle, get_fd> {
  */
 template <class C, class Raw, void (*hand_back)(C *, const Raw &, bool failed)> class Loan {
   public:
+    Loan() noexcept = default;
     Loan(RefPtr<C> &&owner, const Raw &raw) noexcept : owner_(std::move(owner)), raw_(raw) {}
     Loan(Loan &&other) noexcept : owner_(std::move(other.owner_)), raw_(other.raw_) {}
     Loan &operator=(Loan &&other) noexcept
@@ -190,9 +203,11 @@ template <class C, class Raw, void (*hand_back)(C *, const Raw &, bool failed)> 
     }
 
     RefPtr<C> owner_;
-    Raw raw_;
+    Raw raw_{};
 
   private:
+    template <class Kind, void (*)(Kind *), int (*)(Kind *, int *)> friend class Receiver;
+
     Unwinding unwinding_;
 };
 

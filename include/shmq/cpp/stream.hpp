@@ -156,10 +156,7 @@ class Reader
     /* Gives nothing at the normal end, or if the timeout runs out. ended() tells which. */
     [[nodiscard]] std::optional<Message> recv(Timeout timeout = forever, OnError on_error = {})
     {
-        shmq_msg msg;
-        if (!received(shmq_stream_recv(get(), &msg, timeout.ns()), timeout, on_error))
-            return std::nullopt;
-        return std::optional<Message>(std::in_place, handle_.share(), msg);
+        return receive_one<Message>(shmq_stream_recv, timeout, on_error);
     }
 
     [[nodiscard]] std::vector<Message> recv_batch(std::size_t max, Timeout timeout = forever,
