@@ -43,7 +43,7 @@ def function_pages(run, prefix):
 
 def test_each_exported_function_has_a_page_that_declares_it(run, prefix, function_pages):
     [library] = prefix.rglob("libshmq.so.0")
-    exported = re.findall(r" T (\w+)", run("nm", "--dynamic", "--defined-only", library))
+    exported = re.findall(r" T (\w+)@@", run("nm", "--dynamic", "--defined-only", library))
     assert set(function_pages) == set(exported)  # a function may have two versions
     for name, page in function_pages.items():
         assert re.search(rf"NAME\n[^-]*\b{name}\b[^-]*-\s+\w.*SYNOPSIS.*\b{name}\(.*DESCRIPTION",
