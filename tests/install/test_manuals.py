@@ -51,7 +51,7 @@ def test_each_exported_function_has_a_page_that_declares_it(run, prefix, functio
 
 
 def test_the_function_pages_say_all_that_the_headers_do(prefix, function_pages):
-    pages = squeezed("".join(function_pages.values()))
+    pages = re.sub(r"Thesameasshmq_\w+\(\)", "Thesame", squeezed("".join(function_pages.values())))
     plumbing = r'#(if|endif|include|pragma)|#define \w+_H$|extern "C"|/\* ----'
     for header in prefix.glob("include/shmq/*.h"):
         for line in header.read_text().splitlines():
@@ -67,3 +67,7 @@ def test_a_function_page_has_its_results_and_the_types_that_it_takes(run, prefix
         "SEE ALSO"]
     assert "int64_t ttl_ns;" in page and "SHMQ_SEND_OPTIONS_INIT" in page and "shmq_send(3)" in page
     assert "uint64_t capacity;" in shown(run, prefix, "shmq_reader_open")  # through its options
+
+
+def test_a_page_names_the_function_that_it_is_the_same_as(function_pages):
+    assert "The same as shmq_forward() with" in function_pages["shmq_forward_batch"]

@@ -175,6 +175,9 @@ foreach(path IN LISTS paths)
     if(functions)
       list(TRANSFORM functions REPLACE ".*[ *](shmq_[a-z0-9_]+)\\($" "\\1")
       set(functions_${index} ${functions})
+      string(REGEX REPLACE "^The same" "The same as ${previous}()" comment_${index}
+        "${comment_${index}}") # a page has no paragraph above it
+      list(GET functions 0 previous)
       set(header_${index} ${header})
       set(preceding_${index} ${preceding})
       set(preceding)
