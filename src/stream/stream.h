@@ -26,7 +26,7 @@ int stream_find(struct stream *s, const char *name, const shmq_stream_config *co
                 int64_t wait_ns, const shmq_cancel *cancel);
 
 /* contents may be NULL. */
-int stream_create_holding(const char *name, const shmq_stream_config *config,
+int stream_create_holding(const char *name, const shmq_stream_config *given,
                           const struct segment_contents *contents);
 
 /* For those contents: give the segment, which has no name yet, this identity, and map it as s. */

@@ -79,6 +79,7 @@ GIVEN = {
     "recv": "shmq-send jobs --create a b --complete",
     "complete": "shmq-create jobs",
     "stat": "shmq-create jobs",
+    "peek": "shmq-send jobs --create a b",
     "drain": "shmq-create jobs",
     "save": "shmq-create jobs",
     "restore": "shmq-create jobs",
