@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(shmq VERSION 0.1.0 LANGUAGES C
+project(shmq VERSION 0.2.0 LANGUAGES C
   DESCRIPTION "Crash-safe bounded message channels between processes")
 
 if(PROJECT_IS_TOP_LEVEL)
