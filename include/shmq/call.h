@@ -110,7 +110,10 @@ int shmq_call_next(shmq_client *c, shmq_result *result, int64_t wait_ns);
 /* Give a call up: it will have no result. Returns SHMQ_OK, or SHMQ_ESTALE if it has had one. */
 int shmq_call_abandon(shmq_client *c, uint64_t id);
 
-/* As shmq_reader_fd(), for shmq_call_next(). It also turns readable at each call's deadline. */
+/*
+ * Get a client's descriptor for an event loop. As shmq_reader_fd(), for shmq_call_next(). It also
+ * turns readable at each call's deadline.
+ */
 int shmq_client_fd(shmq_client *c, int *fd);
 
 /* Abandon the calls in flight, detach and free the handle. NULL is ignored. */
@@ -145,7 +148,7 @@ shmq_reader *shmq_server_reader(shmq_server *s);
  */
 int shmq_server_recv(shmq_server *s, shmq_request *request, int64_t timeout_ns);
 
-/* Whether its caller still waits for it. Long work can ask now and then, and stop early. */
+/* Tell whether a request's caller still waits. Long work can ask now and then, and stop early. */
 bool shmq_request_wanted(shmq_server *s, const shmq_request *request);
 
 /*
@@ -169,7 +172,7 @@ int shmq_reply(shmq_server *s, const shmq_request *request, const void *data, si
  */
 int shmq_reply_error(shmq_server *s, const shmq_request *request, const char *reason);
 
-/* As shmq_reader_fd(), for shmq_server_recv(). */
+/* Get a server's descriptor for an event loop. As shmq_reader_fd(), for shmq_server_recv(). */
 int shmq_server_fd(shmq_server *s, int *fd);
 
 /* Release the requests that it holds, detach and free the handle. NULL is ignored. */

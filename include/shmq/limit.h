@@ -32,7 +32,7 @@ typedef struct shmq_limiter_config {
         sizeof(shmq_limiter_config), 0, 0, 0, 0, 0600, SHMQ_OWN_GROUP, 0, 0                        \
     }
 
-/* As shmq_create(). The settings are fixed from then on. */
+/* Create a semaphore or a token bucket. As shmq_create(). The settings are fixed from then on. */
 int shmq_limiter_create(const char *name, const shmq_limiter_config *config);
 
 /*
@@ -44,7 +44,7 @@ int shmq_limiter_remove(const char *name, unsigned flags);
 /* Remove the name alone. Attached processes go on among themselves. */
 int shmq_limiter_unlink(const char *name);
 
-/* As shmq_list(). */
+/* List the limiters. As shmq_list(). */
 int shmq_limiter_list(int (*visit)(void *context, const char *name), void *context);
 
 /* ---- Acquiring ------------------------------------------------------------------------------ */
@@ -65,7 +65,7 @@ typedef struct shmq_limiter_options {
         sizeof(shmq_limiter_options), 0, NULL, SHMQ_NOWAIT, NULL, 0                                \
     }
 
-/* Attach. Returns what shmq_writer_open() does. */
+/* Attach to a limiter. Returns what shmq_writer_open() does. */
 int shmq_limiter_open(const char *name, const shmq_limiter_options *options, shmq_limiter **out);
 
 /* The settings, with the defaults worked out. Valid until the handle is closed. */
@@ -97,8 +97,9 @@ int shmq_limiter_acquire(shmq_limiter *l, uint64_t weight, int64_t timeout_ns);
 int shmq_limiter_release(shmq_limiter *l, uint64_t weight);
 
 /*
- * For event loops: how long until a bucket has weight tokens beyond those that its waiters need.
- * Another process may get there first, so follow with SHMQ_NOWAIT. Takes no lock.
+ * Tell how long an acquire would wait. For event loops: how long until a bucket has weight tokens
+ * beyond those that its waiters need. Another process may get there first, so follow with
+ * SHMQ_NOWAIT. Takes no lock.
  *
  * Returns SHMQ_OK, or SHMQ_EINVAL for a semaphore or a weight that an acquire would refuse.
  */
@@ -134,7 +135,7 @@ typedef struct shmq_limiter_status {
     const shmq_limiter_participant *participants; /* crashed ones stay until they are recovered */
 } shmq_limiter_status;
 
-/* As shmq_stat(): it changes nothing and takes no lock. flags is 0. */
+/* Describe a limiter. As shmq_stat(): it changes nothing and takes no lock. flags is 0. */
 int shmq_limiter_stat(const char *name, unsigned flags, shmq_limiter_status **out);
 void shmq_limiter_status_free(shmq_limiter_status *status);
 

@@ -48,7 +48,10 @@ int shmq_job_emit(shmq_job *job, const void *data, size_t size);
 /* Say why the job failed. Returns SHMQ_EFAILED, for the callback to return. */
 int shmq_job_fail(shmq_job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Fires when the process is asked to stop. One that does not is killed after the grace. */
+/*
+ * Get a job's cancel token. It fires when the process is asked to stop. A process that does not
+ * stop is killed after the grace.
+ */
 shmq_cancel *shmq_job_cancel(const shmq_job *job);
 
 /* ---- Stages --------------------------------------------------------------------------------- */
@@ -258,7 +261,10 @@ typedef struct shmq_pipeline_options {
 
 typedef struct shmq_pipeline shmq_pipeline;
 
-/* These three only check and note what they are given. They return SHMQ_OK or SHMQ_EINVAL. */
+/*
+ * Begin a pipeline, and add its parts. These three only check and note what they are given. They
+ * return SHMQ_OK or SHMQ_EINVAL.
+ */
 int shmq_pipeline_create(const shmq_pipeline_options *options, shmq_pipeline **out);
 int shmq_pipeline_add_stage(shmq_pipeline *pipeline, const shmq_stage *stage);
 
@@ -280,7 +286,7 @@ int shmq_pipeline_add_producer(shmq_pipeline *pipeline, const shmq_stage *produc
  */
 int shmq_pipeline_run(shmq_pipeline *pipeline, shmq_pipeline_report *report);
 
-/* NULL is ignored. */
+/* Free a pipeline. NULL is ignored. */
 void shmq_pipeline_destroy(shmq_pipeline *pipeline);
 
 #pragma GCC visibility pop

@@ -92,10 +92,10 @@ typedef struct shmq_cancel shmq_cancel;
 /* Make a token that also counts as fired once any of parents[0..count) is. count may be 0. */
 int shmq_cancel_create(shmq_cancel *const *parents, size_t count, shmq_cancel **out);
 
-/* Safe in a signal handler and from any thread. */
+/* Fire a token, which ends the waits that use it. Safe in a signal handler and from any thread. */
 void shmq_cancel_fire(shmq_cancel *token);
 
-/* False for NULL. */
+/* Tell whether a token has fired. False for NULL. */
 bool shmq_cancel_fired(const shmq_cancel *token);
 
 /* Let go of a token. It lives on for the handles and linked tokens that use it. NULL is ignored. */
@@ -219,13 +219,16 @@ int shmq_list(int (*visit)(void *context, const char *name), void *context);
  */
 typedef struct shmq_claim shmq_claim;
 
-/* As shmq_create(), and claim it. With no claim and no open handle left, it is an orphan. */
+/*
+ * Create a channel that lasts only while it is used. As shmq_create(), and claim it. With no claim
+ * and no open handle left, it is an orphan.
+ */
 int shmq_create_temporary(const char *name, const shmq_config *config, shmq_claim **out);
 
 /* Claim an existing channel. Returns SHMQ_OK, SHMQ_ENOENT, SHMQ_EACCES or SHMQ_EBUSY. */
 int shmq_claim_open(const char *name, shmq_claim **out);
 
-/* Removes nothing. NULL is ignored. */
+/* Give up a claim. Removes nothing. NULL is ignored. */
 void shmq_claim_close(shmq_claim *claim);
 
 enum {
@@ -472,7 +475,7 @@ int shmq_recv(shmq_reader *r, shmq_msg *msg, int64_t timeout_ns);
 int shmq_recv_batch(shmq_reader *r, shmq_msg *msgs, size_t max, size_t *count, int64_t timeout_ns);
 
 /*
- * The message is done with. Takes no lock and never waits.
+ * Acknowledge that a message is done with. Takes no lock and never waits.
  *
  * Returns SHMQ_OK, or SHMQ_ESTALE if the lease was lost or already settled. Even a lost lease's
  * bytes stay intact until this call, or another that settles it, lets go of them. Where one reader
@@ -488,14 +491,14 @@ int shmq_ack(shmq_reader *r, const shmq_msg *msg);
 int shmq_ack_batch(shmq_reader *r, const shmq_msg *msgs, size_t count);
 
 /*
- * The message failed: deliver it again after delay_ns or, if this was delivery max_deliveries,
- * make it a dead letter. reason may be NULL; shmq_stat() shows it.
+ * Hand back a message that failed. Deliver it again after delay_ns or, if this was delivery
+ * max_deliveries, make it a dead letter. reason may be NULL; shmq_stat() shows it.
  *
  * Returns SHMQ_OK, SHMQ_ESTALE, or SHMQ_EBUSY with the lease still held.
  */
 int shmq_nack(shmq_reader *r, const shmq_msg *msg, int64_t delay_ns, const char *reason);
 
-/* The message can never succeed: make it a dead letter now. Returns what shmq_nack() does. */
+/* Make a message that can never succeed a dead letter now. Returns what shmq_nack() does. */
 int shmq_dead_letter(shmq_reader *r, const shmq_msg *msg, const char *reason);
 
 /* Hand the message back unblamed: it uses up no attempt. Returns what shmq_nack() does. */
@@ -548,7 +551,10 @@ int shmq_forward_batch(shmq_reader *r, const shmq_msg *input, shmq_writer *w, sh
 int shmq_forward_buffers(shmq_reader *r, const shmq_msg *input, shmq_writer *w,
                          shmq_buffer *buffers, size_t count, int64_t timeout_ns);
 
-/* What shmq_forward() would say of these two channels: SHMQ_OK, SHMQ_EVERSION or SHMQ_EINVAL. */
+/*
+ * Check that two channels allow forwarding. Returns what shmq_forward() would say of them:
+ * SHMQ_OK, SHMQ_EVERSION or SHMQ_EINVAL.
+ */
 int shmq_can_forward(const shmq_reader *r, const shmq_writer *w);
 
 /*
@@ -573,7 +579,10 @@ int shmq_forget_producer(const char *name, const char *producer);
 
 /* ---- Relaying: for programs that answer to another system for each message ------------------ */
 
-/* A random number, fixed at creation. With a message's id it names that message anywhere. */
+/*
+ * Get the channel's identity, a random number that is fixed at creation. With a message's id it
+ * names that message anywhere.
+ */
 uint64_t shmq_writer_identity(const shmq_writer *w);
 uint64_t shmq_reader_identity(const shmq_reader *r);
 

@@ -43,7 +43,7 @@ typedef struct shmq_stream_config {
         sizeof(shmq_stream_config), 0, 0, 0, 0, 0600, SHMQ_OWN_GROUP, 0, 0                         \
     }
 
-/* As shmq_create(). */
+/* Create a stream. As shmq_create(). */
 int shmq_stream_create(const char *name, const shmq_stream_config *config);
 
 /*
@@ -67,7 +67,7 @@ int shmq_stream_unlink(const char *name);
  */
 int shmq_stream_remove(const char *name, unsigned flags);
 
-/* As shmq_list(). */
+/* List the streams. As shmq_list(). */
 int shmq_stream_list(int (*visit)(void *context, const char *name), void *context);
 
 /* ---- Subscriptions -------------------------------------------------------------------------- */
@@ -281,7 +281,8 @@ int shmq_stream_recv_batch(shmq_stream_reader *r, shmq_msg *msgs, size_t max, si
 uint64_t shmq_stream_missed(const shmq_stream_reader *r);
 
 /*
- * This message and all before it are done with. Takes no lock and never waits.
+ * Acknowledge a stream's messages. This message and all before it are done with. Takes no lock and
+ * never waits.
  *
  * Returns SHMQ_OK, or SHMQ_ESTALE if it is already acked or the reader has since been moved.
  */
@@ -304,11 +305,14 @@ typedef struct shmq_stream_case {
     size_t size; /* for either kind of writer */
 } shmq_stream_case;
 
-/* As shmq_select(). A writer's case may free old messages, as a send of that size would. */
+/*
+ * Wait on several streams and channels. As shmq_select(). A writer's case may free old messages, as
+ * a send of that size would.
+ */
 int shmq_stream_select(const shmq_stream_case *cases, size_t count, size_t *ready,
                        shmq_cancel *cancel, int64_t timeout_ns);
 
-/* As shmq_reader_fd() and shmq_writer_fd(). */
+/* Get a stream handle's descriptor for an event loop. As shmq_reader_fd() and shmq_writer_fd(). */
 int shmq_stream_reader_fd(shmq_stream_reader *r, int *fd);
 int shmq_stream_writer_fd(shmq_stream_writer *w, int *fd);
 
@@ -359,7 +363,10 @@ typedef struct shmq_stream_status {
     const shmq_participant *participants;
 } shmq_stream_status;
 
-/* As shmq_stat(): it needs only read permission, changes nothing and takes no lock. flags is 0. */
+/*
+ * Describe a stream. As shmq_stat(): it needs only read permission, changes nothing and takes no
+ * lock. flags is 0.
+ */
 int shmq_stream_stat(const char *name, unsigned flags, shmq_stream_status **out);
 void shmq_stream_status_free(shmq_stream_status *status);
 

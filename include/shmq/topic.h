@@ -32,7 +32,7 @@ typedef struct shmq_topic_config {
         sizeof(shmq_topic_config), 0, 0600, SHMQ_OWN_GROUP, 0, 0                                   \
     }
 
-/* As shmq_create(). */
+/* Create a topic. As shmq_create(). */
 int shmq_topic_create(const char *name, const shmq_topic_config *config);
 
 /*
@@ -44,7 +44,7 @@ int shmq_topic_create(const char *name, const shmq_topic_config *config);
  */
 int shmq_topic_remove(const char *name, unsigned flags);
 
-/* As shmq_list(). */
+/* List the topics. As shmq_list(). */
 int shmq_topic_list(int (*visit)(void *context, const char *name), void *context);
 
 /* One kind of handle serves to publish and to subscribe. */
@@ -63,7 +63,7 @@ typedef struct shmq_topic_options {
         sizeof(shmq_topic_options), 0, NULL, SHMQ_NOWAIT, NULL                                     \
     }
 
-/* Returns what shmq_writer_open() does. */
+/* Attach to a topic. Returns what shmq_writer_open() does. */
 int shmq_topic_open(const char *name, const shmq_topic_options *options, shmq_topic **out);
 
 /*
@@ -214,7 +214,7 @@ typedef struct shmq_topic_status {
     const shmq_subscription_info *subscriptions;
 } shmq_topic_status;
 
-/* As shmq_stat(): it changes nothing and takes no lock. flags is 0. */
+/* Describe a topic. As shmq_stat(): it changes nothing and takes no lock. flags is 0. */
 int shmq_topic_stat(const char *name, unsigned flags, shmq_topic_status **out);
 void shmq_topic_status_free(shmq_topic_status *status);
 
