@@ -12,7 +12,7 @@ def main(channel: str) -> None:
         # On SIGTERM, finish the message in hand and take no other.
         signal.signal(signal.SIGTERM, lambda *_: reader.cancel())
         for message in reader:
-            # The ack follows the output, so a worker that dies leaves its message to another.
+            # The ack follows the output, so another worker gets the message if this one dies.
             with message:
                 sys.stdout.write(f"{message.id} {hashlib.sha256(message.data).hexdigest()}\n")
                 sys.stdout.flush()

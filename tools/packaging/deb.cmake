@@ -8,8 +8,9 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION utils)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "\
 Message queues in POSIX shared memory, for processes on one machine. Any
-process may be killed at any moment: what it held goes to another, with no
-daemon. This package holds the library, its headers and the shmq tools.")
+process may be killed at any moment. The surviving processes then deliver its
+messages to another reader, with no daemon. This package holds the library, its
+headers and the shmq tools.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, libbsd-dev, pkg-config, python3")
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
