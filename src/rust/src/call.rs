@@ -166,7 +166,7 @@ pub struct Request<'s> {
 impl Request<'_> {
     payload!();
 
-    /// Whether its caller still waits for it.
+    /// Whether the caller still waits for the reply.
     pub fn wanted(&self) -> bool {
         // SAFETY: the server is open.
         unsafe { sys::shmq_request_wanted(self.server.0, &self.raw) }

@@ -16,7 +16,7 @@ settings! {
         /// Any of [`SINGLE_WRITER`](crate::SINGLE_WRITER), [`SINGLE_READER`](crate::SINGLE_READER)
         /// and [`CONTAINERS`](crate::CONTAINERS).
         flags: u32 = flags,
-        /// How many messages the queue holds. With 0, a send waits for a reader to take it.
+        /// How many messages the queue holds. With 0, a send waits for a reader.
         capacity: u64 = capacity,
         /// The largest message, in bytes.
         max_size: u64 = max_size,
@@ -44,7 +44,7 @@ settings! {
         retry_delay: Duration = retry_delay_ns,
         /// That wait doubles with each failure, up to this. Zero keeps it the same.
         retry_delay_max: Duration = retry_delay_max_ns,
-        /// How many messages that were sent with a delay it holds. 0 means `spare_slots`.
+        /// Room for messages that were sent with a delay. 0 means as many as `spare_slots`.
         max_delayed: u32 = max_delayed,
     }
 }

@@ -39,7 +39,8 @@ kinds! {
     TooBig = SHMQ_ETOOBIG,
     /// The lease was lost, so the message goes to another reader.
     Stale = SHMQ_ESTALE,
-    /// A lock, a single end or the table of participants is taken.
+    /// A lock is held, too many handles are open, or the one writer or reader that the channel
+    /// allows is already attached.
     Busy = SHMQ_EBUSY,
     /// The name is taken.
     Exists = SHMQ_EEXIST,

@@ -47,9 +47,10 @@ macro_rules! options {
         $(#[$doc])*
         #[derive(Clone, Debug, Default)]
         pub struct $name<'a> {
-            /// Create it with these settings if it is missing. An existing one is used as it is.
+            /// Create the channel or stream with these settings if it is missing. One that exists
+            /// is used as it is.
             pub create: Option<Config>,
-            /// How long to wait for it to exist.
+            /// How long to wait for the channel or stream to exist.
             pub wait: std::time::Duration,
             /// Once this token fires, the handle's waits fail.
             pub cancel: Option<&'a $crate::Cancel>,
@@ -139,17 +140,17 @@ macro_rules! message {
     () => {
         payload!();
 
-        /// Its number, which counts up from 1 in the order of sending.
+        /// The message's number, which counts up from 1 in the order of sending.
         pub fn id(&self) -> u64 {
             self.raw.id
         }
 
-        /// The tag that its writer gave it, or 0.
+        /// The tag that the writer gave the message, or 0.
         pub fn tag(&self) -> u64 {
             self.raw.tag
         }
 
-        /// How often it has been delivered, counting this time.
+        /// How often the message has been delivered, counting this time.
         pub fn deliveries(&self) -> u32 {
             self.raw.deliveries
         }

@@ -56,7 +56,8 @@ impl Reader {
         Ok(raw.map(|raw| Message { reader: self, raw }))
     }
 
-    /// Waits for one message, and takes up to `max` that are there. Gives none at the normal end.
+    /// Waits for one message, and takes up to `max` that are there. At the normal end, the
+    /// vector is empty.
     pub fn recv_batch(&self, max: usize, timeout: Duration) -> Result<Vec<Message<'_>>> {
         let ns = timeout_ns(timeout);
         // SAFETY: the handle is open, and the call counts what it fills in.
@@ -152,7 +153,7 @@ impl Message<'_> {
         self.nack_after(Duration::ZERO, reason)
     }
 
-    /// The same, but it is not delivered again until `delay` has passed.
+    /// As [`nack`](Self::nack), but the message is not delivered again until `delay` has passed.
     pub fn nack_after(self, delay: Duration, reason: impl fmt::Display) -> Result<()> {
         let (ns, reason) = (duration_ns(delay), c_reason(reason));
         // SAFETY: the reader is open, and the string outlives the call.

@@ -29,7 +29,7 @@ settings! {
         mode: u32 = mode,
         /// The id of the file's group.
         group: u32 = group,
-        /// How many subscriptions it may have. 0 means 256.
+        /// How many subscriptions the stream may have. 0 means 256.
         max_subscriptions: u32 = max_subscriptions,
         /// How many handles may be open at once. 0 means 256.
         max_participants: u32 = max_participants,
@@ -39,9 +39,9 @@ settings! {
 settings! {
     /// A subscription's settings.
     SubscribeOptions: shmq_stream_subscribe_options = shmq_stream_subscribe_options_init {
-        /// What happens when it falls behind.
+        /// What happens when the subscription falls behind.
         slow: Slow = slow,
-        /// Where it starts: [`NEXT`], [`OLDEST`] or a message's id.
+        /// Where the subscription starts: [`NEXT`], [`OLDEST`] or a message's id.
         from: u64 = from,
     }
 }
@@ -250,7 +250,7 @@ impl Reader {
         Ok((!messages.is_empty()).then_some(Batch(messages)))
     }
 
-    /// How many messages it missed just before what its latest receive gave.
+    /// How many messages were missed just before those that the latest receive gave.
     pub fn missed(&self) -> u64 {
         // SAFETY: the handle is open.
         unsafe { sys::shmq_stream_missed(self.0) }

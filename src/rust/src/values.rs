@@ -15,20 +15,20 @@ pub const NOWAIT: Duration = Duration::ZERO;
 pub const SINGLE_WRITER: u32 = sys::SHMQ_SINGLE_WRITER;
 /// A flag: a second live reader is refused.
 pub const SINGLE_READER: u32 = sys::SHMQ_SINGLE_READER;
-/// A flag: processes in different PID namespaces may share it.
+/// A flag: processes in different PID namespaces may share the channel or stream.
 pub const CONTAINERS: u32 = sys::SHMQ_CONTAINERS;
 
 /// What a send does when the channel is full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum FullMode {
-    /// It waits for room.
+    /// The send waits for room.
     Wait = sys::SHMQ_FULL_WAIT,
-    /// It drops the message that is being sent.
+    /// The send drops the message that is being sent.
     DropWrite = sys::SHMQ_FULL_DROP_WRITE,
-    /// It drops the newest message in the queue.
+    /// The send drops the newest message in the queue.
     DropNewest = sys::SHMQ_FULL_DROP_NEWEST,
-    /// It drops the oldest message in the queue.
+    /// The send drops the oldest message in the queue.
     DropOldest = sys::SHMQ_FULL_DROP_OLDEST,
 }
 
@@ -36,11 +36,11 @@ pub enum FullMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Slow {
-    /// Writers wait for its acks, so it misses nothing.
+    /// Writers wait for the reader's acks, so the reader misses nothing.
     Block = sys::SHMQ_STREAM_BLOCK,
-    /// It misses the oldest messages, and never delays a writer.
+    /// The reader misses the oldest messages, and never delays a writer.
     Skip = sys::SHMQ_STREAM_SKIP,
-    /// Each receive gives the newest message, and it never delays a writer.
+    /// Each receive gives the newest message, and the reader never delays a writer.
     Latest = sys::SHMQ_STREAM_LATEST,
 }
 
@@ -48,12 +48,12 @@ pub enum Slow {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Spin {
-    /// It spins only while that makes messages come sooner, and otherwise sleeps.
+    /// The handle spins only while that makes messages come sooner, and otherwise sleeps.
     #[default]
     Adapt = sys::SHMQ_SPIN_ADAPT,
-    /// It always sleeps, which takes the least CPU time.
+    /// The handle always sleeps, which takes the least CPU time.
     Never = sys::SHMQ_SPIN_NEVER,
-    /// It never sleeps, which gives the least delay and takes a whole core.
+    /// The handle never sleeps, which gives the least delay and takes a whole core.
     Always = sys::SHMQ_SPIN_ALWAYS,
 }
 

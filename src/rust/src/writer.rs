@@ -32,7 +32,8 @@ settings! {
 handle! {
     /// The sending end of a channel.
     ///
-    /// Dropping it counts towards [`Config::writers`], unless the thread is panicking.
+    /// A dropped writer counts towards [`Config::writers`], unless the thread is panicking. That
+    /// includes an early return with `?`, so [`abandon`](Self::abandon) a writer that has failed.
     Writer: shmq_writer, close, shmq_writer_fd
 }
 
