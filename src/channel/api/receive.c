@@ -65,22 +65,22 @@ static int choose(shmq_reader *r, struct choice *choice, struct wait *wait)
     return rc == SHMQ_OK && is_outlived(ch, choice->pick.index, choice->pick.word) ? OUTLIVED : rc;
 }
 
-/* Whether what the heaps hold can be left for now. */
-static bool heaps_can_wait(shmq_reader *r, int64_t coarse_ns)
+/* Whether the heaps can be left for now, though their first message is due, or nearly. */
+static bool heaps_can_wait(shmq_reader *r, int64_t due_ns, int64_t coarse_ns)
 {
     if (r->unsearched && r->handle.owner.holding) {
         r->unsearched--;
         return true;
     }
-    int64_t due_ns = heaps_first_due_ns(&r->handle.ch);
-    return due_ns > coarse_ns && (due_ns > coarse_ns + COARSE_LAG_NS || due_ns > clock_now_ns());
+    return due_ns > coarse_ns && due_ns > clock_now_ns();
 }
 
 /* Whether the order ring has the next message, if there is one. */
 HOT_INLINE bool is_plain(shmq_reader *r, int64_t coarse_ns)
 {
+    int64_t due_ns = heaps_first_due_ns(&r->handle.ch);
     return !r->on_last_try &&
-           (likely(!heaps_hold_any(&r->handle.ch)) || heaps_can_wait(r, coarse_ns));
+           (likely(due_ns > coarse_ns + COARSE_LAG_NS) || heaps_can_wait(r, due_ns, coarse_ns));
 }
 
 static int slot_nonsense(void)

@@ -119,16 +119,6 @@ int heaps_push(const struct channel *ch, uint32_t index, uint64_t word, int64_t 
     return heap_add(&heap, index);
 }
 
-int64_t heaps_first_due_ns(const struct channel *ch)
-{
-    bool retries = load_relaxed(&ch->shared->status.retries);
-    struct heap heap = retries ? retry_heap(ch) : delay_heap(ch);
-    if (!load_relaxed(heap.length))
-        return NEVER;
-    uint32_t top = heap.slots ? heap.slots[0] : UINT32_MAX;
-    return top < ch->slot_count ? load_relaxed(&ch->slots[top].due_ns) : 0;
-}
-
 /* Move what has come due to the retry heap, and note when the next of the rest is due. */
 static int promote(const struct channel *ch, struct heap_search *search)
 {

@@ -30,7 +30,15 @@ static inline bool retry_is_last_try(const struct channel *ch, uint64_t word)
 int heaps_push(const struct channel *ch, uint32_t index, uint64_t word, int64_t now_ns);
 
 /* When the first message is due: NEVER if there is none, and 0 if a heap is damaged. */
-int64_t heaps_first_due_ns(const struct channel *ch);
+HOT_INLINE int64_t heaps_first_due_ns(const struct channel *ch)
+{
+    if (likely(!heaps_hold_any(ch)))
+        return NEVER;
+    const uint32_t *heap =
+        load_relaxed(&ch->shared->status.retries) ? ch->retry_heap : ch->delay_heap;
+    uint32_t top = heap ? heap[0] : UINT32_MAX;
+    return top < ch->slot_count ? load_relaxed(&ch->slots[top].due_ns) : 0;
+}
 
 struct heap_search {
     int64_t now_ns;
