@@ -14,7 +14,8 @@ target_include_directories(test_simulation PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_simulation PUBLIC shmq_objects)
 target_sources(test_simulation INTERFACE $<TARGET_OBJECTS:shmq_objects>)
 target_link_options(test_simulation INTERFACE
-  LINKER:--wrap=clock_gettime,--wrap=pthread_mutex_clocklock,--wrap=syscall,--wrap=mmap64)
+  LINKER:--wrap=clock_gettime,--wrap=pthread_mutex_clocklock,--wrap=syscall,--wrap=mmap64
+  LINKER:--wrap=getauxval)
 
 # shmq_add_test(NAME [TIMEOUT seconds] [SOURCES more.c...] [LIBRARIES more...]): build the cmocka
 # program NAME.c or NAME.cpp as the target FOLDER_NAME, and run it as the test FOLDER.NAME.

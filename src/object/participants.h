@@ -12,6 +12,7 @@
 #ifndef SHMQ_OBJECT_PARTICIPANTS_H
 #define SHMQ_OBJECT_PARTICIPANTS_H
 
+#include "os/coarse_clock.h"
 #include "os/cpu.h"
 #include "os/presence.h"
 

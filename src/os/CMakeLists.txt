@@ -2,6 +2,7 @@ target_sources(shmq_objects PRIVATE
   boot.c
   bytes.c
   cancel.c
+  coarse_clock.c
   cond.c
   defaults.c
   descriptor.c
@@ -16,6 +17,5 @@ target_sources(shmq_objects PRIVATE
   segment_names.c
   segment_orphans.c
   signaller.c
-  stamp.c
   text.c
   time_namespace.c)

@@ -1,4 +1,4 @@
-/* The monotonic clock, in nanoseconds. Neither reading makes a system call. */
+/* The monotonic clock, in nanoseconds. Reading it makes no system call. */
 #ifndef SHMQ_OS_CLOCK_H
 #define SHMQ_OS_CLOCK_H
 
@@ -20,12 +20,6 @@ static inline int64_t clock_read_ns(clockid_t id)
 static inline int64_t clock_now_ns(void)
 {
     return clock_read_ns(CLOCK_MONOTONIC);
-}
-
-/* A quarter of the cost, and up to one scheduler tick behind. */
-static inline int64_t clock_coarse_ns(void)
-{
-    return clock_read_ns(CLOCK_MONOTONIC_COARSE);
 }
 
 /* at_ns + span_ns, or NEVER where that overflows. */

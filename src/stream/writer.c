@@ -2,8 +2,8 @@
  */
 #include "stream/writer.h"
 
+#include "os/coarse_clock.h"
 #include "os/options.h"
-#include "os/stamp.h"
 #include "stream/end.h"
 
 #include <stdlib.h>
@@ -128,7 +128,7 @@ HOT_INLINE struct stream_entry *take_room(const struct stream *s, struct stream_
 
 HOT_INLINE void commit_entry(shmq_stream_writer *w, struct stream_entry *entry)
 {
-    int64_t now_ns = stamp_now_ns();
+    int64_t now_ns = clock_coarse_ns();
     state_commit(w->handle.stream.header, entry, w->room.id++, now_ns);
 }
 
@@ -179,7 +179,7 @@ static int send_some(shmq_stream_writer *w, shmq_item *items, size_t count, size
 {
     const struct stream *s = &w->handle.stream;
     struct stream_room room = w->room; /* a local, which stores to shared memory cannot change */
-    int64_t now_ns = stamp_now_ns();
+    int64_t now_ns = clock_coarse_ns();
     shmq_item *item = items;
     shmq_item *end = items + MIN(count, SENDS_PER_TURN);
     do {

@@ -5,6 +5,7 @@
 
 #include <linux/futex.h>
 #include <stdarg.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
@@ -21,6 +22,7 @@ enum {
 
 __typeof__(clock_gettime) __real_clock_gettime, __wrap_clock_gettime;
 __typeof__(pthread_mutex_clocklock) __real_pthread_mutex_clocklock, __wrap_pthread_mutex_clocklock;
+__typeof__(getauxval) __real_getauxval, __wrap_getauxval;
 __typeof__(mmap) __real_mmap64, __wrap_mmap64;
 long __real_syscall(long number, ...), __wrap_syscall(long number, ...);
 
@@ -57,6 +59,12 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
         return __real_clock_gettime(clock, now);
     *now = clock_timespec(simulated_ns += READING_NS);
     return 0;
+}
+
+/* With no vDSO to be found, the library's coarse clock comes from clock_gettime() too. */
+unsigned long __wrap_getauxval(unsigned long type)
+{
+    return type == AT_SYSINFO_EHDR ? 0 : __real_getauxval(type);
 }
 
 int __wrap_pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,

@@ -106,7 +106,7 @@ int clock_gettime(clockid_t id, struct timespec *now)
     return 0;
 }
 
-/* With no vDSO to be found, the library's stamps come from clock_gettime() too. */
+/* With no vDSO to be found, the library's coarse clock comes from clock_gettime() too. */
 unsigned long getauxval(unsigned long type)
 {
     unsigned long (*real_getauxval)(unsigned long) = dlsym(RTLD_NEXT, "getauxval");

@@ -1,11 +1,11 @@
 /* Finding the vDSO's clock, as vdso(7) describes. dlopen() could, but not in a static program. */
-#include "os/stamp.h"
+#include "os/coarse_clock.h"
 
 #include <elf.h>
 #include <string.h>
 #include <sys/auxv.h>
 
-int (*stamp_gettime)(clockid_t id, struct timespec *now) = clock_gettime;
+int (*coarse_gettime)(clockid_t id, struct timespec *now) = clock_gettime;
 
 #if defined(__x86_64__)
 
@@ -37,7 +37,7 @@ __attribute__((constructor)) static void find_vdso_clock(void)
     const char *names = dynamic_table(dynamic, bias, DT_STRTAB);
     for (Elf64_Word i = 0; hash && symbols && names && i < hash[1]; i++)
         if (strcmp(names + symbols[i].st_name, "__vdso_clock_gettime") == 0)
-            stamp_gettime = (__typeof__(stamp_gettime))(bias + symbols[i].st_value);
+            coarse_gettime = (__typeof__(coarse_gettime))(bias + symbols[i].st_value);
 }
 
 #endif
