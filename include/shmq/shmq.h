@@ -9,12 +9,14 @@
  *           A timeout holds even while a stopped process has one of the channel's locks, but a lock
  *           is always given 20 ms, so that a busy channel is not mistaken for a full or empty one.
  *           A call that takes no timeout gives up on a lock after a second, with SHMQ_EBUSY.
- *           While the lock changes hands, or its holder is waiting for a core, it goes on for 30.
+ *           While the lock changes hands, or its holder is waiting for a core, such a call waits
+ *           for up to 30 seconds.
  * Threads.  One thread at a time per handle. Handles may move between threads.
  * Fork.     Handles belong to the process that opened them. In a child they give SHMQ_EFORKED,
  *           and closing them there leaves the parent's untouched.
  * Files.    The library's descriptors are above 2, and a handle outlasts a closefrom().
- * Death.    Any process may be killed at any instruction. The others take back what it held.
+ * Death.    Any process may be killed at any instruction. The other processes then recover the
+ *           messages that the dead one held.
  * Growth.   Structs that start with struct_size grow at the end: start from their *_INIT macro.
  *           NULL options mean the defaults. Fields that end in an underscore are the library's.
  */

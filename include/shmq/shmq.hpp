@@ -13,6 +13,10 @@
 #ifndef SHMQ_SHMQ_HPP
 #define SHMQ_SHMQ_HPP
 
+#if __cplusplus < 201703L
+#error "<shmq/shmq.hpp> needs C++17 or later: compile with -std=c++17"
+#endif
+
 #include <shmq/cpp/call.hpp>
 #include <shmq/cpp/channel.hpp>
 #include <shmq/cpp/stream.hpp>
