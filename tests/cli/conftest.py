@@ -1,5 +1,6 @@
 """Fixtures for testing the tools as real processes. $SHMQ_BIN is the build's bin folder."""
 import contextlib
+import fcntl
 import glob
 import itertools
 import json
@@ -47,6 +48,23 @@ def own_directory(tmp_path, monkeypatch):
     return folder
 
 
+def lay_tripwire(group):
+    """A pipe that makes the kernel kill this process group if pytest dies, with no teardown."""
+    ends = [open(end, mode, buffering=0) for end, mode in zip(os.pipe(), ("rb", "wb"))]
+    for end in ends:
+        fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(end, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+    return ends
+
+
+def remove_tripwire(ends):
+    for end in ends:
+        fcntl.fcntl(end, fcntl.F_SETFL, 0)
+    while ends:
+        ends.pop().close()
+
+
 @pytest.fixture
 def spawn(new_name):
     """Popen in a process group of its own, which is killed before the names are cleaned up."""
@@ -55,8 +73,10 @@ def spawn(new_name):
     def start(*argv, **options):
         pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         argv = [word if isinstance(word, bytes) else str(word) for word in argv]
-        children.append(subprocess.Popen(argv, start_new_session=True, **{**pipes, **options}))
-        return children[-1]
+        child = subprocess.Popen(argv, start_new_session=True, **{**pipes, **options})
+        children.append(child)
+        child.tripwire = lay_tripwire(child.pid)
+        return child
 
     yield start
     for child in children:
@@ -64,6 +84,7 @@ def spawn(new_name):
         if child.returncode is None or not os.path.exists(f"/proc/{child.pid}"):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
+        remove_tripwire(child.tripwire)
         with contextlib.suppress(BrokenPipeError), child:
             pass
         child.wait()
@@ -77,6 +98,7 @@ def run(spawn):
         child = spawn(*argv, **options)
         data = input.encode() if isinstance(input, str) else input
         out, err = child.communicate(data if child.stdin else None, timeout)
+        remove_tripwire(child.tripwire)  # a test may run more commands than it has descriptors
         assert code in (None, child.returncode), f"{argv} exited {child.returncode}: {err!r}"
         return subprocess.CompletedProcess(argv, child.returncode, out, err)
 
