@@ -48,12 +48,11 @@ def channels(name):
 def session(leader):
     """The live processes, other than itself, that come from a command started by spawn."""
     pids = []
-    for path in glob.glob("/proc/[0-9]*/stat"):
-        with contextlib.suppress(OSError), open(path, "rb") as file:
-            state, _, _, sid = file.read().rpartition(b")")[2].split()[:4] or [b"Z"] * 4
-            if state not in (b"Z", b"X") and int(sid) == leader.pid:
-                pids.append(int(path.split("/")[2]))
-    return [pid for pid in pids if pid != leader.pid]
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(OSError):
+            if os.getsid(pid) == leader.pid != pid and is_running(pid):
+                pids.append(pid)
+    return pids
 
 
 def is_running(pid):
@@ -76,7 +75,11 @@ def finish(child, code):
 
 
 def kill_at_random(child, most=None, pause=0.02):
-    """Until the run ends, SIGKILL one of its processes every few milliseconds."""
+    """Until the run ends, SIGKILL one of its processes every few milliseconds.
+
+    The pause grows with each kill. Otherwise, on a busy machine, the last job might never fit
+    between two kills, and its retries would wait longer and longer.
+    """
     kills, deadline = 0, time.monotonic() + 120
     while kills != most:
         assert time.monotonic() < deadline, "the run never ended"
@@ -86,6 +89,7 @@ def kill_at_random(child, most=None, pause=0.02):
                 if not os.path.samefile(f"/proc/{pid}/exe", f"/proc/{child.pid}/exe"):
                     os.kill(pid, signal.SIGKILL)
                     kills += 1
+                    pause *= 1.01
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.wait(random.uniform(pause / 10, pause))
             break

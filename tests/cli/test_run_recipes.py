@@ -1,6 +1,7 @@
 """Everyday recipes for xargs and GNU parallel, whose bytes shmq-run must give too."""
 import os
 import random
+import re
 import shlex
 import shutil
 
@@ -44,6 +45,18 @@ RECIPES = {
 }
 
 
+# Jobs can be too quick to meet any kill. This stands in for a recipe's program, and makes the first
+# attempt at the first job wait, after its work, until it is killed or a line comes from the FIFO.
+STAND_IN = """#!/bin/sh
+PATH=${PATH#*:}
+[ "$SHMQ_ID $SHMQ_ATTEMPT" = "1 1" ] || exec "${0##*/}" "$@"
+(exec "${0##*/}" "$@")
+status=$?
+read line <"${0%/*}/fifo"
+exit $status
+"""
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("files")
@@ -75,11 +88,12 @@ def test_the_bytes_are_theirs_also_while_jobs_are_killed(run, spawn, files, tmp_
     made = take_made(files)
     assert expected.stdout or made
 
-    def start(*options):
+    def start(*options, **settings):
         with open(files / source) as names, open(tmp_path / "out", "wb") as out, \
                 open(tmp_path / "err", "wb") as err:
             return spawn("shmq-run", "-k", "-j", 3, "--failed", tmp_path / "failed", *options,
-                         *shlex.split(ours), stdin=names, stdout=out, stderr=err, cwd=files)
+                         *shlex.split(ours), stdin=names, stdout=out, stderr=err, cwd=files,
+                         **settings)
 
     def check(child):
         assert child.wait(60) == (expected.returncode != 0), read(tmp_path / "err")
@@ -91,11 +105,13 @@ def test_the_bytes_are_theirs_also_while_jobs_are_killed(run, spawn, files, tmp_
     said = read(tmp_path / "err").splitlines(keepends=True)
     assert b"".join(line for line in said if not line.startswith(b"shmq-run")) == expected.stderr
 
-    # Jobs can be too quick for a run to meet any kill.
-    for _ in range(100):
-        child = start("--on-error", "continue", "--max-deliveries", 0)
-        kills = kill_at_random(child, most=4, pause=0.001)
+    stand_in = tmp_path / re.search(r"(?:-- |--each ')(\w+)", ours)[1]
+    stand_in.write_text(STAND_IN)
+    stand_in.chmod(0o755)
+    os.mkfifo(tmp_path / "fifo")
+    with open(tmp_path / "fifo", "r+b", buffering=0) as fifo:
+        child = start("--on-error", "continue", "--max-deliveries", 0,
+                      env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"})
+        assert kill_at_random(child, most=4, pause=0.001)
+        fifo.write(b"\n")
         check(child)
-        if kills:
-            break
-    assert kills

@@ -9,6 +9,7 @@ from pipelines import AWAIT_GO, SHOUT, finish, len32, lines, numbers, read, seq,
 
 STAGES = [("--each", "cat"), ("--pipe", "cat"), ("--filter", "cat"), ("--worker", SHOUT)]
 PROGRAM = ["--", "sh", "-c"]
+TWO_QUICK_ATTEMPTS = ["--max-deliveries", 2, "--retry-delay", "1ms"]
 
 
 @pytest.fixture(autouse=True)
@@ -128,7 +129,7 @@ def test_a_message_that_was_taken_back_has_one_result(held_work, run, name, tmp_
 
 @pytest.mark.parametrize("kind", ["--each", "--pipe", "--filter"])
 def test_a_poison_message_becomes_a_dead_letter(run, stat, name, kind):
-    run("shmq-send", name, "--create", "--max-deliveries", 2, "--complete", input=seq(20))
+    run("shmq-send", name, "--create", *TWO_QUICK_ATTEMPTS, "--complete", input=seq(20))
     done = run("shmq-work", name, kind, "awk '$0 == 7 { exit 6 } { print }'", code=1)
     assert numbers(done.stdout) == [n for n in range(1, 21) if n != 7]
     assert counts(stat(name)) == {"dead": 1, "acked": 19}
@@ -141,7 +142,7 @@ def test_a_worker_s_poison_message_becomes_a_dead_letter(run, stat, name, worker
     holder = os.path.join(os.environ["SHMQ_BIN"], "tests/holder")
     os.mkfifo("silence")
     killed = f'{holder} "$SHMQ_IN" lease 1 <>silence | (read ready && kill -9 0)'
-    run("shmq-send", name, "--create", "--max-deliveries", 2, "--complete", "a")
+    run("shmq-send", name, "--create", *TWO_QUICK_ATTEMPTS, "--complete", "a")
     done = run("shmq-work", name, "-j", 1, "--worker", worker or killed, code=1)
     assert b"1 message failed" in done.stderr
     assert counts(stat(name)) == {"dead": 1}
@@ -226,7 +227,7 @@ def test_a_program_s_text_is_sent_as_lines_and_the_rest_whole(run, name, new_nam
 
 @pytest.mark.parametrize("stage", [PROGRAM, ["--each"], ["--pipe"], ["--stderr", "live", *PROGRAM]])
 def test_a_dead_letter_ends_with_its_job_s_last_line_of_stderr(run, name, stage):
-    run("shmq-send", name, "--create", "--max-deliveries", 2, "--complete", "a")
+    run("shmq-send", name, "--create", *TWO_QUICK_ATTEMPTS, "--complete", "a")
     job = "echo dropped; seq 1000 >&2; printf 'try %s is bad\\r\\n\\n' $SHMQ_ATTEMPT >&2; exit 3"
     done = run("shmq-work", name, *stage, job, code=1)
     assert done.stdout == b"" and seq(1000) + b"try 1 is bad" in done.stderr
