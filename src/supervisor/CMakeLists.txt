@@ -11,6 +11,7 @@ target_sources(shmq_objects PRIVATE
   stages/exits.c
   stages/family.c
   stages/filter.c
+  stages/filter_answers.c
   stages/job.c
   stages/job_results.c
   stages/relay.c

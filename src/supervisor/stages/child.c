@@ -385,6 +385,12 @@ void child_write(struct child *child)
         fd_close(&child->to_fd);
 }
 
+void child_close_stdin(struct child *child)
+{
+    child->is_closing = true;
+    child_write(child);
+}
+
 struct task *child_take(struct child *child)
 {
     struct task *task = TAILQ_FIRST(&child->tasks);

@@ -116,6 +116,9 @@ void child_retire(struct child *child);
 void child_give(struct child *child, struct task *task);
 void child_write(struct child *child);
 
+/* Close its stdin, once all that it was given has been written. */
+void child_close_stdin(struct child *child);
+
 /* Take the child's oldest task, or NULL. */
 struct task *child_take(struct child *child);
 
