@@ -183,6 +183,13 @@ def test_a_killed_batch_is_tried_again_whole(run):
 
 # ---- Failures ----
 
+@pytest.mark.parametrize("first_line", [b"#!/bin/sh\r", b"#!/no/such/shell"])
+def test_a_script_whose_interpreter_is_missing_is_told_so(run, tmp_path, first_line):
+    (tmp_path / "job").write_bytes(first_line + b"\necho\n")
+    (tmp_path / "job").chmod(0o755)
+    assert b"interpreter is missing" in run("shmq-run", "--", "./job", input="a\n", code=1).stderr
+
+
 @pytest.mark.parametrize("options, tries", [
     ([], 1),
     (["--max-deliveries", 2], 2),

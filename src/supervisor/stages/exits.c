@@ -1,9 +1,9 @@
-/* What a process's end, or its failure to start, means for the run, where no message is to blame.
- */
+/* What a process's end or failure to start means for the run, where no message is to blame. */
 #include "supervisor/stages/exits.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 #define START_AGAIN_NS (100 * NS_PER_MS)
 
@@ -35,6 +35,14 @@ static bool can_do_without(const struct stage *stage)
     return false;
 }
 
+/* For a program that exists, exec's ENOENT is about the interpreter that the program names. */
+static const char *why_not_started(const struct stage *stage, int error)
+{
+    if (error == ENOENT && stage->program && access(stage->program, F_OK) == 0)
+        return "its interpreter is missing, or its #! line ends with CRLF";
+    return error == EAGAIN ? "the limit on processes leaves no room" : strerror(error);
+}
+
 void child_cannot_start(struct child *child)
 {
     struct stage *stage = child->stage;
@@ -44,8 +52,7 @@ void child_cannot_start(struct child *child)
         stage->starved_ns = run->now_ns;
     if (error != EAGAIN || run->now_ns - stage->starved_ns > run->options.grace_ns) {
         struct outcome outcome =
-            outcome_of(SHMQ_ESYSTEM, "cannot start: %s",
-                       error == EAGAIN ? "the limit on processes leaves no room" : strerror(error));
+            outcome_of(SHMQ_ESYSTEM, "cannot start: %s", why_not_started(stage, error));
         run_abort_for(run, &(struct incident){.stage = stage, .outcome = &outcome});
         return;
     }
