@@ -47,6 +47,11 @@ def test_json_is_exact_for_any_bytes(run, name, mixed):
     assert bytes.fromhex(found[4]["hex"]) == BINARY
 
 
+def test_json_gives_a_tag_as_a_string_as_stat_does(run, name):
+    run("shmq-send", name, "--create", "--tag", 2**64 - 1, "a")
+    assert json.loads(run("shmq-peek", name, "--json").stdout)["tag"] == str(2**64 - 1)
+
+
 def test_killed_midway_it_has_cost_nothing(run, spawn, name, stat):
     run("shmq-send", name, "--create", input=(b"x" * 4000 + b"\n") * 200)
     peeker = spawn("shmq-peek", name)

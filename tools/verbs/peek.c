@@ -46,7 +46,7 @@ static int print_object(const shmq_msg *msg, shmq_message_state state, const cha
 
     put_count(object, "id", msg->id);
     put_text(object, "state", message_state_name(state));
-    put_count(object, "tag", msg->tag);
+    put_text(object, "tag", number_text(msg->tag).text);
     put_count(object, "deliveries", msg->deliveries);
     put_text(object, "note", note);
     put_count(object, "size", msg->size);
