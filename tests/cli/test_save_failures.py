@@ -102,6 +102,14 @@ def test_nothing_is_removed_unless_the_file_is_safe(kind, run, device):
     assert kind.exists()
 
 
+def test_an_output_named_by_a_dash_is_stdout(kind, run, tmp_path):
+    kind.fill()
+    saved = run("shmq-save", kind.name, "--remove", "--output", "-", cwd=tmp_path).stdout
+    assert not list(tmp_path.iterdir())
+    run("shmq-restore", kind.name, input=saved)
+    assert kind.take_all() == RECORDS
+
+
 def test_an_output_is_replaced_only_by_a_whole_file(kind, run, tmp_path):
     kind.fill()
     file = tmp_path / "saved"

@@ -104,7 +104,7 @@ static int run_save(const struct operands *operands)
     signal(SIGXFSZ, SIG_IGN);
     if (removing)
         signal(SIGPIPE, SIG_IGN); /* so that it can say that nothing was removed */
-    if (output != NULL)
+    if (output != NULL && strcmp(output, "-") != 0)
         return save_to_output(operands->values[0]);
     if (isatty(STDOUT_FILENO))
         return usage_error("the file is not text: redirect stdout, or give --output");
@@ -114,7 +114,7 @@ static int run_save(const struct operands *operands)
 static const struct verb_option options[] = {
     {"remove", NULL, "let no more be sent, and remove it once the file is safe", set_flag,
      .target = &removing},
-    {"output", "FILE", "write this file, which is replaced only by a whole one (stdout)",
+    {"output", "FILE", "write this file, which is replaced only by a whole one; - is stdout (-)",
      set_only_file, &output, .letter = 'o'},
     {"kind", "channel|stream", "only this kind; otherwise NAME is the first that has it",
      set_choice, .target = &kind},
