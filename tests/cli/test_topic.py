@@ -79,6 +79,19 @@ def test_a_file_is_one_event(run, name, subscribe, tmp_path):
     assert run("shmq-recv", channel, "-0").stdout == b"a\nb\0"
 
 
+def test_a_file_that_is_missing_creates_no_topic(run, name, tmp_path):
+    said = run("shmq-topic", "publish", name, "--create", "--file", tmp_path / "no", code=1).stderr
+    assert b"cannot read" in said
+    run("shmq-stat", "--kind", "topic", name, code=1)
+
+
+def test_an_event_that_times_out_is_not_published_again(run, stat, name, subscribe):
+    roomy = subscribe()
+    subscribe("--capacity", 1)
+    run("shmq-topic", "publish", name, "--timeout", "20ms", input="1\n2\n3\n", code=3)
+    assert stat(roomy)["sent"] == 2
+
+
 def test_an_empty_file_is_an_event_too(run, name, subscribe):
     channel = subscribe()
     run("shmq-topic", "publish", name, "--file", "-", "--complete")

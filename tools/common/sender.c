@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "common/messages.h"
-#include "common/records.h"
 #include "common/signals.h"
 
 enum {
@@ -54,10 +53,14 @@ static int send_items(struct sender *sender, shmq_item *items, size_t count)
 /* what is "line", "argument" and so on. */
 static int refuse_oversized(const struct sender *sender, const char *what)
 {
-    report("cannot send %s %" PRIu64 " to \"%s\": it is over the max-size of %" PRIu64
-           " bytes; %" PRIu64 " %s sent before it",
-           what, sender->skipped + sender->sent + 1, sender->name, sender->max_size, sender->sent,
-           was_or_were(sender->sent));
+    if (sender->file != NULL)
+        report("cannot send \"%s\" to \"%s\": it is over the max-size of %" PRIu64 " bytes",
+               sender->file, sender->name, sender->max_size);
+    else
+        report("cannot send %s %" PRIu64 " to \"%s\": it is over the max-size of %" PRIu64
+               " bytes; %" PRIu64 " %s sent before it",
+               what, sender->skipped + sender->sent + 1, sender->name, sender->max_size,
+               sender->sent, was_or_were(sender->sent));
     hint("%s", sender->calls->max_size_hint);
     return EXIT_FAILURE;
 }
@@ -94,24 +97,6 @@ static int await_input(struct sender *sender, struct record_reader *input)
     return EXIT_FAILURE;
 }
 
-static int send_file(struct sender *sender, struct record_reader *input)
-{
-    while (!input->buffer.ended && input->buffer.bytes.size <= sender->max_size) {
-        int status = await_input(sender, input);
-
-        if (status != EXIT_SUCCESS)
-            return status;
-    }
-    if (input->buffer.bytes.size <= sender->max_size)
-        return send_items(
-            sender,
-            &(shmq_item){.data = input->buffer.bytes.data, .size = input->buffer.bytes.size}, 1);
-    report("cannot send \"%s\" to \"%s\": it is over the max-size of %" PRIu64 " bytes",
-           sender->file, sender->name, sender->max_size);
-    hint("%s", sender->calls->max_size_hint);
-    return EXIT_FAILURE;
-}
-
 static int refuse_truncated(const struct sender *sender)
 {
     report("cannot send record %" PRIu64 " to \"%s\": the input ends inside it; %" PRIu64
@@ -135,6 +120,8 @@ static int send_records(struct sender *sender, struct record_reader *input)
             items[count++] = (shmq_item){.data = record.data, .size = record.size};
 
         int status = send_items(sender, items, count);
+        if (status == EXIT_SUCCESS && result == RECORD_MORE && sender->calls->limit_record != NULL)
+            status = sender->calls->limit_record(sender->writer, input);
         if (status == EXIT_SUCCESS && result == RECORD_MORE)
             status = await_input(sender, input);
         if (status != EXIT_SUCCESS || result == RECORD_END)
@@ -164,10 +151,12 @@ int sender_run(struct sender *sender)
     if (*sender->messages != NULL)
         return send_arguments(sender, sender->messages);
 
-    struct record_reader input = {
-        .fd = sender->fd, .format = chosen_format(), .limit = sender->max_size};
-    int status = sender->file != NULL ? send_file(sender, &input) : send_records(sender, &input);
+    struct record_reader input = {sender->fd, sender->file != NULL ? FORMAT_RAW : chosen_format(),
+                                  .limit = sender->max_size};
+    int status = send_records(sender, &input);
 
+    if (status == EXIT_SUCCESS && sender->file != NULL && input.count == 0)
+        status = send_items(sender, &(shmq_item){.data = ""}, 1); /* an empty file is a message */
     record_reader_free(&input);
     return status;
 }

@@ -4,7 +4,9 @@
 
 #include <shmq/shmq.h>
 
-/* What differs between a channel's writer and a stream's. */
+#include "common/records.h"
+
+/* What differs between the writers of channels, streams, topics and calls. */
 struct sender_calls {
     /* As shmq_send_batch(). */
     int (*send_batch)(void *writer, shmq_item *items, size_t count, size_t *sent,
@@ -14,6 +16,9 @@ struct sender_calls {
     /* As hint_and_exit_code(). */
     int (*hint_and_exit_code)(int rc, const char *name);
     const char *max_size_hint; /* how to raise max_size */
+    /* Called before each read, for a writer whose limit changes. It may refuse or shorten the
+     * input's unfinished record. Reports a failure, and returns the exit code. May be NULL. */
+    int (*limit_record)(void *writer, struct record_reader *input);
 };
 
 struct sender {

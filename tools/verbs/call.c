@@ -25,7 +25,7 @@ static int call(void *client, shmq_item *request, size_t count, size_t *sent, in
 
 static const struct sender_calls calls = {
     call, NULL, hint_and_exit_code,
-    "a request may have 48 bytes less than the channel's --max-size"};
+    .max_size_hint = "a request may have 48 bytes less than the channel's --max-size"};
 
 static int print_reply(void)
 {

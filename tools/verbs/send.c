@@ -38,7 +38,7 @@ static bool is_aborted(void *writer)
 
 static const struct sender_calls calls = {
     send_batch, is_aborted, hint_and_exit_code,
-    "a channel's largest message is set by shmq-create's --max-size"};
+    .max_size_hint = "a channel's largest message is set by shmq-create's --max-size"};
 
 static void count_drop(void *count, const shmq_msg *dropped)
 {

@@ -19,7 +19,7 @@ static bool is_aborted(void *writer)
 
 static const struct sender_calls calls = {
     send_batch, is_aborted, hint_and_exit_code_for_stream,
-    "a stream's largest message is set by --max-size when it is created"};
+    .max_size_hint = "a stream's largest message is set by --max-size when it is created"};
 
 int stream_send(char **operands)
 {

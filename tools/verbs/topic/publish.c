@@ -1,27 +1,19 @@
 /* shmq-topic publish: publishes arguments, a file or stdin's records, and adds up the reports. */
 #include <bsd/string.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "common/json.h"
 #include "common/messages.h"
-#include "common/records.h"
+#include "common/sender.h"
 #include "common/signals.h"
 #include "verbs/topic/topic.h"
 
 enum {
-    IDLE_CHECK_MS = 200,
     EVENT_MAX = 1 << 30, /* no channel takes more */
     ALWAYS_KEPT = 4096,  /* so short a part of a record is not worth a look at the subscriptions */
 };
-
-#define TOO_BIG_FOR_ANY "it is over 1G"
 
 static const char *file;
 static bool complete, as_json;
@@ -41,34 +33,41 @@ struct publisher {
     uint64_t skipped;   /* bytes of the unfinished record */
 };
 
-static int publish(struct publisher *p, const void *data, size_t size)
+/* What is left of a skipped record is given a size that no channel takes, so it is never read. */
+static int publish(struct publisher *p, const shmq_item *event)
 {
     shmq_publish_report outcome = SHMQ_PUBLISH_REPORT_INIT;
-    int rc = shmq_publish(p->topic, data, size, &outcome, timeout_ns);
+    size_t size = p->skipped > 0 ? (size_t)EVENT_MAX + 1 : event->size;
+    int rc = shmq_publish(p->topic, event->data, size, &outcome, timeout_ns);
 
+    p->skipped = 0;
     p->published += rc == SHMQ_OK;
     p->delivered += outcome.delivered;
     p->dropped += outcome.dropped;
     p->disconnected += outcome.disconnected;
     p->pending = outcome.pending;
-    return exit_code_for_topic(rc, p->name);
+    return rc;
 }
 
-/* While the input is silent, notice the topic's end, and let go of the channels that have left. */
-static int read_more(struct publisher *p, struct record_reader *input)
+/* An event that timed out has reached some subscriptions, so the sender must not try it again.
+ * The sender is therefore given no timeout, and each event gets the whole of --timeout here. */
+static int publish_batch(void *publisher, shmq_item *events, size_t count, size_t *sent,
+                         int64_t unused_ns)
 {
-    struct pollfd ready = {.fd = input->fd, .events = POLLIN};
     int rc = SHMQ_OK;
 
-    while (rc != SHMQ_EFAILED && stop_signal() == 0 && poll(&ready, 1, IDLE_CHECK_MS) == 0)
-        rc = shmq_publish_rest(p->topic, NULL, 0, NULL, SHMQ_NOWAIT);
-    if (rc == SHMQ_EFAILED)
-        return exit_code_for_topic(rc, p->name);
+    (void)unused_ns;
+    for (*sent = 0; *sent < count && rc == SHMQ_OK; *sent += rc == SHMQ_OK)
+        rc = publish(publisher, &events[*sent]);
+    return rc;
+}
 
-    int error = stop_signal() == 0 ? record_fill_blocking(input) : EINTR;
-    if (error != 0 && stop_signal() == 0)
-        report("cannot read %s: %s", file != NULL ? file : "stdin", strerror(error));
-    return stop_signal() != 0 ? EXIT_SIGNAL + stop_signal() : error != 0;
+/* Asking also lets go of the channels that have left the topic. */
+static bool is_aborted(void *publisher)
+{
+    const struct publisher *p = publisher;
+
+    return shmq_publish_rest(p->topic, NULL, 0, NULL, SHMQ_NOWAIT) == SHMQ_EFAILED;
 }
 
 static int refuse_record(const struct publisher *p, const char *why)
@@ -110,8 +109,9 @@ static struct sizes find_sizes(const char *name)
  * Keep no more of an unfinished record than can be published. One that is too big for a blocking
  * subscription is refused. One that is too big for all the others is only counted from here on.
  */
-static int limit_record(struct publisher *p, struct record_reader *input)
+static int limit_record(void *publisher, struct record_reader *input)
 {
+    struct publisher *p = publisher;
     size_t size = framing_unfinished(&input->buffer, input->format);
 
     if (p->skipped == 0 && size > MAX(MIN(p->sizes.allowed, p->sizes.useful), ALWAYS_KEPT)) {
@@ -129,52 +129,11 @@ static int limit_record(struct publisher *p, struct record_reader *input)
     } else if (p->skipped > 0) {
         p->skipped += framing_shorten(&input->buffer, input->format);
     }
-    return p->skipped > EVENT_MAX ? refuse_record(p, TOO_BIG_FOR_ANY) : EXIT_SUCCESS;
+    return p->skipped > EVENT_MAX ? refuse_record(p, "it is over 1G") : EXIT_SUCCESS;
 }
 
-/* What is left of a skipped record is given a size that no channel takes, so it is never read. */
-static int publish_record(struct publisher *p, struct span record)
-{
-    size_t size = p->skipped > 0 ? (size_t)EVENT_MAX + 1 : record.size;
-
-    p->skipped = 0;
-    return publish(p, record.data, size);
-}
-
-static int publish_records(struct publisher *p, struct record_reader *input)
-{
-    int status = EXIT_SUCCESS;
-    enum record_result result;
-    struct span record;
-
-    while (status == EXIT_SUCCESS && (result = record_next(input, &record)) != RECORD_END) {
-        if (result == RECORD_OK)
-            status = publish_record(p, record);
-        else if (result != RECORD_MORE)
-            status = refuse_record(p, result == RECORD_TRUNCATED ? "the input ends inside it"
-                                                                 : TOO_BIG_FOR_ANY);
-        else if ((status = limit_record(p, input)) == EXIT_SUCCESS)
-            status = read_more(p, input);
-    }
-    if (status == EXIT_SUCCESS && file != NULL && input->count == 0)
-        return publish(p, "", 0);
-    return status;
-}
-
-static int publish_input(struct publisher *p)
-{
-    struct record_reader input = {STDIN_FILENO, file != NULL ? FORMAT_RAW : chosen_format(),
-                                  .limit = EVENT_MAX};
-
-    if (file != NULL && strcmp(file, "-") != 0 && (input.fd = open(file, O_RDONLY)) < 0) {
-        report("cannot read \"%s\": %s", file, strerror(errno));
-        return EXIT_FAILURE;
-    }
-
-    int status = publish_records(p, &input);
-    record_reader_free(&input);
-    return status;
-}
+static const struct sender_calls calls = {publish_batch, is_aborted, hint_and_exit_code_for_topic,
+                                          "no channel takes a message over 1G", limit_record};
 
 static void print_totals(const struct publisher *p)
 {
@@ -202,17 +161,30 @@ static int complete_topic(void *topic)
     return shmq_topic_complete(topic, NULL);
 }
 
-int run_publish(shmq_topic *topic, const char *name, char **messages)
+static struct sender sender;
+
+static int publish_input(shmq_topic *topic, const char *name, char **messages)
 {
     struct publisher p = {.topic = topic, .name = name};
-    int status = *messages == NULL ? publish_input(&p) : EXIT_SUCCESS;
 
-    for (; *messages != NULL && status == EXIT_SUCCESS; messages++)
-        status = publish(&p, *messages, strlen(*messages));
+    (void)messages;
+    sender.writer = &p;
+    sender.max_size = EVENT_MAX;
+
+    int status = sender_run(&sender);
     if (status == EXIT_SUCCESS && complete)
         status = exit_code_for_topic(retry_while_busy(complete_topic, topic, timeout_ns), name);
     print_totals(&p);
     return status;
+}
+
+int publish_action(char **operands)
+{
+    sender = (struct sender){&calls, operands[0], operands + 1, .file = file,
+                             .timeout_ns = SHMQ_FOREVER};
+
+    int status = sender_open_input(&sender);
+    return status == EXIT_SUCCESS ? run_with_handle(publish_input, operands) : status;
 }
 
 const struct verb_option publish_options[] = {

@@ -34,13 +34,24 @@ static const struct verb_option options[] = {
     {0},
 };
 
+static void hint_for(int rc, const char *name)
+{
+    if (rc == SHMQ_ETIMEDOUT || rc == SHMQ_EBUSY)
+        hint("\"shmq-stat --kind topic %s\" lists its subscriptions", name);
+}
+
 int exit_code_for_topic(int rc, const char *name)
 {
     int status = exit_code_for(rc, NULL);
 
-    if (rc == SHMQ_ETIMEDOUT || rc == SHMQ_EBUSY)
-        hint("\"shmq-stat --kind topic %s\" lists its subscriptions", name);
+    hint_for(rc, name);
     return status;
+}
+
+int hint_and_exit_code_for_topic(int rc, const char *name)
+{
+    hint_for(rc, name);
+    return hint_and_exit_code(rc, NULL);
 }
 
 static shmq_topic_config topic_config(void)
@@ -94,7 +105,7 @@ static int complete(shmq_topic *topic, const char *name, char **nothing)
     return exit_code_for_topic(shmq_topic_complete(topic, error), name);
 }
 
-static int run_with_handle(int (*act)(shmq_topic *, const char *, char **), char **operands)
+int run_with_handle(int (*act)(shmq_topic *, const char *, char **), char **operands)
 {
     const char *name = operands[0];
     shmq_topic_config config = topic_config();
@@ -131,13 +142,6 @@ static int unsubscribe_action(char **operands)
 static int complete_action(char **operands)
 {
     return run_with_handle(complete, operands);
-}
-
-static int publish_action(char **operands)
-{
-    if (operands[1] != NULL && option_given("file"))
-        return usage_error("--file and MESSAGE arguments cannot be used together");
-    return run_with_handle(run_publish, operands);
 }
 
 #define SHARING " mode group containers "

@@ -6,11 +6,15 @@
 
 #include "common/verb.h"
 
-/* topic.c. exit_code_for(), with the hints that suit a topic. */
+/* topic.c. exit_code_for() and hint_and_exit_code(), with the hints that suit a topic. */
 int exit_code_for_topic(int rc, const char *name);
+int hint_and_exit_code_for_topic(int rc, const char *name);
 
-/* publish.c. Publish messages, a list that ends with NULL, or else the input. */
+/* topic.c. Open the topic that operands[0] names, and call act() with the other operands. */
+int run_with_handle(int (*act)(shmq_topic *topic, const char *name, char **rest), char **operands);
+
+/* publish.c */
 extern const struct verb_option publish_options[];
-int run_publish(shmq_topic *topic, const char *name, char **messages);
+int publish_action(char **operands);
 
 #endif
