@@ -5,6 +5,7 @@ add_library(shmq_tools_common STATIC
   common/actions.c
   common/help.c
   common/json.c
+  common/kinds.c
   common/manual.c
   common/messages.c
   common/printer.c

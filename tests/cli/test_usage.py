@@ -27,6 +27,7 @@ def test_every_spelling_of_a_verb_gives_help_with_an_example(run, verb):
     ("create NAME --capacity", "needs a value"),
     ("create NAME --capacity -1", '--capacity takes a whole number from 0 to 16777216, not "-1"'),
     ("create NAME --capacity 99999999999999999999", "--capacity"),
+    ("send NAME --ttl 0", '--ttl takes a time above 0, not "0"'),
     ("create NAME --max-size 1X", "--max-size takes a size"),
     ("create NAME --max-size 2G", "--max-size"),
     ("create NAME --max-size 0.5", "--max-size"),
@@ -64,6 +65,24 @@ def test_bad_names_are_wrong_usage_and_are_escaped(run, verb):
         said = run("shmq", verb, bad, code=2).stderr
         assert b"name" in said and said.isascii() and b"\x1b" not in said
         assert len(said.splitlines()) == 2
+
+
+@pytest.mark.parametrize("maker, line, says", [
+    ("stream create", "send NAME a", "is a stream, not a channel; use shmq-stream"),
+    ("stream create", "peek NAME", "is a stream, not a channel"),
+    ("topic create", "recv NAME", "is a topic, not a channel; use shmq-topic"),
+    ("create", "stream send NAME a", "is a channel, not a stream"),
+    ("create", "topic publish NAME a", "is a channel, not a topic"),
+])
+def test_a_name_of_another_kind_is_called_that(run, name, maker, line, says):
+    run("shmq", *maker.split(), name)
+    assert says in run("shmq", *line.replace("NAME", name).split(), code=1).stderr.decode()
+
+
+def test_letters_are_shown_but_not_the_marks_that_reverse_a_line(run, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    said = run("shmq-stat", "é\u202e\u2067".encode(), code=2).stderr.decode()
+    assert r'"é\342\200\256\342\201\247"' in said
 
 
 def test_help_that_cannot_be_written_fails(run):

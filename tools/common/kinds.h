@@ -1,7 +1,8 @@
-/* The kinds of object that have names. Each kind's names are its own, so one name may be several.
- */
+/* The kinds of object that have names. One name may belong to an object of each kind. */
 #ifndef TOOLS_KINDS_H
 #define TOOLS_KINDS_H
+
+#include <stdbool.h>
 
 /* In the order that a name is looked for. */
 enum kind {
@@ -12,6 +13,14 @@ enum kind {
     KIND_STREAM,
     KINDS
 };
+
+const char *kind_name(enum kind kind);
+
+/* As shmq_list(). */
+int kind_list(enum kind kind, int (*visit)(void *context, const char *name), void *context);
+
+/* For a name that was not found: if an object of another kind has it, say so and return true. */
+bool hint_at_other_kind(const char *name, enum kind wanted);
 
 /* A --kind option. target is an int that starts as KIND_ANY. */
 #define KIND_OPTION(kind)                                                                          \

@@ -17,6 +17,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
+#include "common/kinds.h"
 #include "common/signals.h"
 
 const char *program_name = "shmq";
@@ -37,6 +38,13 @@ char *formatted(const char *format, va_list arguments)
     return must(vasprintf(&text, format, arguments) < 0 ? NULL : text);
 }
 
+/* These count as printable, but make a terminal show the rest of the line in another order. */
+static bool sets_direction(wchar_t character)
+{
+    return (character >= 0x202a && character <= 0x202e) ||
+           (character >= 0x2066 && character <= 0x2069);
+}
+
 /* The length of the printable character beyond ASCII that starts text, or 0. */
 static int printable_length(const char *text, size_t size)
 {
@@ -44,7 +52,8 @@ static int printable_length(const char *text, size_t size)
     wchar_t character;
     size_t length = mbrtowc(&character, text, size, &state);
 
-    return length <= size && iswprint((wint_t)character) ? (int)length : 0;
+    return length <= size && iswprint((wint_t)character) && !sets_direction(character) ? (int)length
+                                                                                       : 0;
 }
 
 /* vis() is kept to ASCII: in a UTF-8 locale it takes stray bytes for Latin-1 and lets them by. */
@@ -120,7 +129,9 @@ static void hint_for(int rc, const char *channel)
 {
     switch (rc) {
     case SHMQ_ENOENT:
-        hint("\"shmq-stat\" lists the channels, and \"shmq-create %s\" makes this one", channel);
+        if (!hint_at_other_kind(channel, KIND_CHANNEL))
+            hint("\"shmq-stat\" lists the channels, and \"shmq-create %s\" makes this one",
+                 channel);
         break;
     case SHMQ_EBUSY:
         hint("\"shmq-stat %s\" lists the processes on it", channel);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/kinds.h"
 #include "common/messages.h"
 #include "common/values.h"
 
@@ -154,7 +155,8 @@ static int exit_code_for_open(int rc, const char *name)
     if (rc != SHMQ_ENOENT)
         return exit_code_for(rc, name);
     int status = exit_code_for(rc, NULL);
-    hint("--create makes it, --wait waits for it, and \"shmq-stat\" lists the channels");
+    if (!hint_at_other_kind(name, KIND_CHANNEL))
+        hint("--create makes it, --wait waits for it, and \"shmq-stat\" lists the channels");
     return status;
 }
 

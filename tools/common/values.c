@@ -128,6 +128,8 @@ static const char *expect_range(const struct verb_option *option, const char *ki
     if (option->max != 0)
         snprintf(expected, sizeof expected, "%s from %s to %s", kind, show(option->min).text,
                  show(option->max).text);
+    else if (option->min == 1)
+        snprintf(expected, sizeof expected, "%s above 0", kind);
     else
         snprintf(expected, sizeof expected, "%s of %s or more", kind, show(option->min).text);
     return expected;

@@ -38,11 +38,6 @@ void free_patterns(struct survey *survey)
     free(survey->patterns);
 }
 
-const char *kind_name(enum kind kind)
-{
-    return (const char *[KINDS]){"channel", "topic", "limiter", "stream"}[kind];
-}
-
 const char *policy_name(shmq_slow_policy policy)
 {
     return policy == SHMQ_SLOW_BLOCK ? "block" : policy == SHMQ_SLOW_DROP ? "drop" : "disconnect";

@@ -142,7 +142,6 @@ void print_stream_detail(const struct pattern *stream);
 int add_pattern(struct survey *survey, enum kind kind, const char *name, bool even_if_missing);
 void free_patterns(struct survey *survey);
 
-const char *kind_name(enum kind kind);
 const char *policy_name(shmq_slow_policy policy);
 const char *lifetime_name(shmq_lifetime lifetime);
 const char *subscription_state_name(const shmq_subscription_info *s);

@@ -50,13 +50,11 @@ static int add_listed(void *context, const char *name)
 
 static int add_all(struct survey *survey, unsigned kinds)
 {
-    static int (*const listers[KINDS])(int (*)(void *, const char *), void *) = {
-        shmq_list, shmq_topic_list, shmq_limiter_list, shmq_stream_list};
     int rc = SHMQ_OK;
 
     for (enum kind each = 0; each < KINDS && rc == SHMQ_OK; each++)
         if (kinds & KIND_BIT(each))
-            rc = listers[each](add_listed, &(struct listing){survey, each});
+            rc = kind_list(each, add_listed, &(struct listing){survey, each});
     return rc;
 }
 

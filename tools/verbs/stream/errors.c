@@ -1,4 +1,5 @@
 /* What shmq-stream says after a failure, and the code that it exits with. */
+#include "common/kinds.h"
 #include "common/messages.h"
 #include "verbs/stream/stream.h"
 
@@ -19,7 +20,7 @@ static void hint_for(int rc, const char *name)
             hint("\"shmq-stat --kind stream %s\" lists its subscriptions, and "
                  "\"shmq-stream subscribe\" makes one",
                  name);
-        else
+        else if (!hint_at_other_kind(name, KIND_STREAM))
             hint("\"shmq-stream create %s\" makes it, and \"shmq-stat\" lists the streams", name);
         break;
     case SHMQ_EBUSY:

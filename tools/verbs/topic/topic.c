@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/actions.h"
+#include "common/kinds.h"
 #include "common/messages.h"
 #include "common/records.h"
 #include "common/settings.h"
@@ -120,7 +121,7 @@ int run_with_handle(int (*act)(shmq_topic *, const char *, char **), char **oper
     int rc = shmq_topic_open(name, &opening, &topic);
     int status = exit_code_for(rc, NULL);
 
-    if (rc == SHMQ_ENOENT)
+    if (rc == SHMQ_ENOENT && !hint_at_other_kind(name, KIND_TOPIC))
         hint("\"shmq-topic create %s\" makes it, and \"shmq-stat\" lists the topics", name);
     if (rc != SHMQ_OK)
         return status;
