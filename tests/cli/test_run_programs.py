@@ -183,6 +183,11 @@ def test_a_killed_batch_is_tried_again_whole(run):
 
 # ---- Failures ----
 
+def test_a_failure_is_reported_on_a_line_of_its_own(run):
+    done = run("shmq-run", *script("printf 50%% >&2; exit 3"), input="a\n", code=1)
+    assert done.stderr.startswith(b"50%\nshmq-run: ")
+
+
 @pytest.mark.parametrize("first_line", [b"#!/bin/sh\r", b"#!/no/such/shell"])
 def test_a_script_whose_interpreter_is_missing_is_told_so(run, tmp_path, first_line):
     (tmp_path / "job").write_bytes(first_line + b"\necho\n")

@@ -90,9 +90,20 @@ static void on_stderr(void *context, const void *data, size_t size)
     clear_line(narration);
     if (record_put(&narration->errors, data, size) == 0)
         record_flush(&narration->errors);
+    if (size > 0)
+        narration->is_mid_line = ((const char *)data)[size - 1] != '\n';
 }
 
 /* ---- Failures ---- */
+
+/* So that the tool's own words are not run into a job's. */
+static void begin_line(struct narration *narration)
+{
+    clear_line(narration);
+    if (narration->is_mid_line)
+        fputc('\n', stderr);
+    narration->is_mid_line = false;
+}
 
 static const char *advice_for(const struct narration *narration, const shmq_failure *failure)
 {
@@ -118,7 +129,7 @@ static void on_failure(void *context, const shmq_failure *failure)
     struct narration *narration = context;
     const char *advice = advice_for(narration, failure);
 
-    clear_line(narration);
+    begin_line(narration);
     report("%s", failure->text);
     if (advice != NULL && advice != narration->last_hint)
         hint("%s", narration->last_hint = advice);
@@ -126,7 +137,7 @@ static void on_failure(void *context, const shmq_failure *failure)
 
 static void on_warning(void *context, const char *text)
 {
-    clear_line(context);
+    begin_line(context);
     report("%s", text);
 }
 
@@ -134,7 +145,7 @@ static int on_failed_input(void *context, const void *data, size_t size)
 {
     struct narration *narration = context;
 
-    clear_line(narration);
+    begin_line(narration);
     if (narration->failed.path == NULL && narration->on_terminal) {
         char *safe = escaped(data, size);
         fprintf(stderr, "%s\n", safe);
