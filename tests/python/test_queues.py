@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import threading
 from queue import Empty, Full
 
 import numpy
@@ -278,3 +279,22 @@ def test_the_next_queue_removes_one_whose_users_were_killed(program, own_directo
 def test_a_queue_is_passed_only_by_inheritance():
     with pytest.raises(RuntimeError, match="through inheritance"):
         pickle.dumps(shmq.Queue())
+
+
+def test_a_child_may_be_forked_while_a_thread_opens_a_queue(start_process, in_thread):
+    queue, opening, forked = shmq.Queue(), threading.Event(), threading.Event()
+
+    class SlowClaim:
+        def __bool__(self):
+            opening.set()
+            return forked.wait(60)
+
+    other = shmq.Queue()
+    claim, other._conduit._claim = other._conduit._claim, SlowClaim()  # its first put asks this
+    putting = in_thread(other.put, 1)
+    assert opening.wait(60)
+    start_process(queue.put, "from the child")
+    forked.set()
+    putting.result(60)
+    other._conduit._claim = claim
+    assert queue.get(timeout=30) == "from the child"

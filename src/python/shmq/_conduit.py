@@ -9,9 +9,8 @@ import threading
 import weakref
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from multiprocessing import context, util
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from . import _native
 from ._deadline import Deadline
@@ -20,6 +19,8 @@ from ._native import Message, Reader, Writer
 from ._parcels import Parcel, unpack_parts
 from ._records import Config
 from ._spill import Spill
+
+H = TypeVar("H", Reader, Writer)
 
 _IN_PARTS, _SPILLED = 1, 2
 LABEL_SHIFT = 2
@@ -52,7 +53,32 @@ def _remove_orphans() -> None:
         _native.remove_orphans()
 
 
+class _End(Generic[H]):
+    """A conduit's handle, which is opened at its first use and is then a plain attribute.
+
+    Before Python 3.12, functools.cached_property has a lock that a forked child can find held.
+    """
+
+    def __init__(self, kind: type[H]) -> None:
+        self._kind: type[H] = kind
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, conduit: "Conduit", owner: type) -> H:
+        with conduit._opening:
+            if not conduit._claim:
+                raise CanceledError(f'"{conduit.name}" is closed')
+            if self._name not in vars(conduit):
+                setattr(conduit, self._name, self._kind(conduit.name))
+            handle: H = getattr(conduit, self._name)
+            return handle
+
+
 class Conduit:
+    writer = _End(Writer)
+    reader = _End(Reader)
+
     def __init__(self, purpose: str, config: Config) -> None:
         """config.memory is None for a default that suits the free space."""
         _remove_orphans()
@@ -65,7 +91,6 @@ class Conduit:
     def _begin(self, claim: _native.Claim) -> None:
         self._stalled = False
         self._opening = threading.RLock()
-        self._handles: dict[type, Any] = {}
         self._claim: _Claim | None = _Claim(claim)
         _conduits.add(self)
 
@@ -82,34 +107,15 @@ class Conduit:
         if hasattr(self, "_claim"):
             self.close()
 
-    # ---- This process's ends
-
-    @cached_property
-    def writer(self) -> Writer:
-        writer: Writer = self._open(Writer)
-        return writer
-
-    @cached_property
-    def reader(self) -> Reader:
-        reader: Reader = self._open(Reader)
-        return reader
-
-    def _open(self, kind: type) -> Any:
-        with self._opening:
-            if not self._claim:
-                raise CanceledError(f'"{self.name}" is closed')
-            if kind not in self._handles:
-                self._handles[kind] = kind(self.name)
-            return self._handles[kind]
-
     def close(self) -> None:
         with self._opening:
-            for handle in self._handles.values():
-                handle.close()
+            for end in "writer", "reader":
+                if handle := vars(self).get(end):
+                    handle.close()
             self._claim = None
 
     def _after_fork(self) -> None:
-        self._opening, self._handles = threading.RLock(), {}
+        self._opening = threading.RLock()
         for end in "writer", "reader":
             vars(self).pop(end, None)
 
