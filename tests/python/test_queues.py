@@ -298,3 +298,50 @@ def test_a_child_may_be_forked_while_a_thread_opens_a_queue(start_process, in_th
     putting.result(60)
     other._conduit._claim = claim
     assert queue.get(timeout=30) == "from the child"
+
+
+def test_daemon_threads_that_use_queues_end_silently(program, own_directory):
+    child = program("""
+        import atexit, threading
+        atexit.register(lambda: [thread.join(30) for thread in threads])  # it runs after ours
+        import shmq
+
+        def repeat(*calls):
+            while True:
+                for call in calls:
+                    call()
+
+        empty, full, busy = shmq.Queue(), shmq.Queue(1), shmq.JoinableQueue()
+        work = [empty.get], [lambda: full.put(1)], [
+            lambda: busy.put(1), busy.qsize, busy.get, busy.task_done]
+        threads = [threading.Thread(target=repeat, args=calls, daemon=True) for calls in work]
+        for thread in threads:
+            thread.start()
+        for queue in empty, full:
+            while not any(each.waiting for each in shmq.stat(queue.name).participants):
+                pass
+    """)
+    assert child.communicate(timeout=120) == (b"", b"")
+    assert os.listdir(own_directory) == []
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_childs_thread_may_use_a_queue_after_its_target_returns(program, method):
+    child = program("""
+        import multiprocessing, sys, threading, shmq
+
+        def answer(queue):
+            threading.main_thread().join()
+            queue.put("late")
+
+        def start(queue):
+            threading.Thread(target=answer, args=[queue]).start()
+
+        if __name__ == "__main__":
+            queue = shmq.Queue()
+            process = multiprocessing.get_context(sys.argv[1]).Process(target=start, args=[queue])
+            process.start()
+            process.join()
+            print(queue.get_nowait())
+    """, method)
+    assert child.communicate(timeout=60) == (b"late\n", b"")

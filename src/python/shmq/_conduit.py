@@ -89,7 +89,7 @@ class Conduit:
         self._begin(_native.Claim(self.name, config))
 
     def _begin(self, claim: _native.Claim) -> None:
-        self._stalled = False
+        self._stalled = self._closed_by_exit = False
         self._opening = threading.RLock()
         self._claim: _Claim | None = _Claim(claim)
         _conduits.add(self)
@@ -113,6 +113,11 @@ class Conduit:
                 if handle := vars(self).get(end):
                     handle.close()
             self._claim = None
+
+    def end_daemon_after_exit(self) -> None:
+        """For a call that was canceled: if the process's exit did that, end a daemon silently."""
+        if self._closed_by_exit and threading.current_thread().daemon:
+            raise SystemExit
 
     def _after_fork(self) -> None:
         self._opening = threading.RLock()
@@ -228,6 +233,7 @@ def _after_fork() -> None:
 def _close_all() -> None:
     claims = list(_claims)
     for conduit in list(_conduits):
+        conduit._closed_by_exit = True
         conduit.close()
     for claim in claims:
         claim.close()

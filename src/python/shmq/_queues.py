@@ -7,7 +7,7 @@ import time
 import weakref
 from collections import deque
 from contextlib import suppress
-from multiprocessing import context
+from multiprocessing import context, parent_process
 from queue import Empty, Full
 from typing import Any, Generic, TypeVar
 
@@ -78,8 +78,12 @@ class Queue(Generic[T]):
         if self._closed:
             self._check_open()
         parcel = pack(obj)
-        if self._backlog.parcels or not self._conduit.offer(parcel, 0):
-            self._put_slowly(parcel, _seconds(block, timeout))
+        try:
+            if self._backlog.parcels or not self._conduit.offer(parcel, 0):
+                self._put_slowly(parcel, _seconds(block, timeout))
+        except CanceledError:
+            self._conduit.end_daemon_after_exit()
+            raise
 
     def _put_slowly(self, parcel: Parcel, timeout: float | None) -> None:
         conduit, backlog = self._conduit, self._backlog
@@ -98,18 +102,22 @@ class Queue(Generic[T]):
     def get(self, block: bool = True, timeout: float | None = None) -> T:
         if self._closed:
             self._check_open()
-        try:
-            message = self._conduit.reader.recv(
-                None if block and timeout is None else self._time_to_get(block, timeout))
-        except TimedOutError:
-            raise Empty from None
         item: T
-        if message.tag or message.size >= COPY_BELOW_BYTES or self._KEEPS_LEASES:
-            item = self._load(message)
-        else:  # a plain, small pickle
-            data = message.__bytes__()
-            message.ack()
-            item = pickle.loads(data)
+        try:
+            try:
+                message = self._conduit.reader.recv(
+                    None if block and timeout is None else self._time_to_get(block, timeout))
+            except TimedOutError:
+                raise Empty from None
+            if message.tag or message.size >= COPY_BELOW_BYTES or self._KEEPS_LEASES:
+                item = self._load(message)
+            else:  # a plain, small pickle
+                data = message.__bytes__()
+                message.ack()
+                item = pickle.loads(data)
+        except CanceledError:
+            self._conduit.end_daemon_after_exit()
+            raise
         return item
 
     def _load(self, message: Message) -> Any:
@@ -143,7 +151,8 @@ class Queue(Generic[T]):
 
     def _in_channel(self) -> int:
         if not self._closed:
-            return self._capacity - self._conduit.writer.room()
+            with suppress(CanceledError):  # the process is exiting
+                return self._capacity - self._conduit.writer.room()
         with suppress(NotFoundError):  # its last user has gone
             return _native.stat(self.name).queued
         return 0
@@ -212,7 +221,8 @@ class JoinableQueue(Queue[T]):
         self._held_count -= 1
         if not self._held[thread]:
             del self._held[thread]
-        self._conduit.ack(message)
+        with suppress(CanceledError):  # a daemon thread got it as the process was exiting
+            self._conduit.ack(message)
 
     def task_done(self) -> None:
         with self._lock:
@@ -275,6 +285,9 @@ def _after_fork() -> None:
 
 
 def _at_exit() -> None:
+    if parent_process():
+        # Older Pythons end a child's threads only after its finalizers, but they need the queues.
+        getattr(threading, "_shutdown")()
     for queue in list(_queues):
         queue._at_exit()
     for backlog in list(_awaited_at_exit):
