@@ -232,6 +232,15 @@ def test_a_process_may_owe_more_task_dones_than_it_can_hold(in_thread):
     joining.result(60)
 
 
+def test_unfinished_items_of_many_processes_do_not_stop_the_queue(start_process):
+    queue, count = shmq.JoinableQueue(100), 10 * HELD_ITEMS
+    workers = [start_process(take, queue, count) for _ in range(11)]
+    for number in range(count):
+        queue.put(number, timeout=30)
+    assert all(worker.is_alive() for worker in workers)
+    assert 0 < shmq.stat(queue.name).acked < count
+
+
 RELAY = """
     import multiprocessing, sys, shmq
 

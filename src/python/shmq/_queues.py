@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 from . import _native
 from ._backlog import Backlog
 from ._conduit import COPY_BELOW_BYTES, Conduit, at_every_exit
+from ._deadline import SLICE_SECONDS, Deadline
 from ._errors import CanceledError, NotFoundError, TimedOutError
 from ._native import Message
 from ._parcels import Parcel, pack
@@ -199,17 +200,39 @@ class JoinableQueue(Queue[T]):
         self._lock = threading.RLock()
         self._held: dict[int, deque[Message]] = {}  # by thread
         self._held_count = 0
-        self._acked_early = 0  # past HELD_ITEMS, or by close(); task_done() is still to come
+        self._acked_early = 0  # by _hold_at_most(), with their task_done() still to come
 
     def __del__(self) -> None:
         if hasattr(self, "_held"):
             self._at_exit()
+
+    def get(self, block: bool = True, timeout: float | None = None) -> T:
+        if self._held_count <= self._SPARE_SLOTS // _HANDLES:  # every process may hold so many
+            return super().get(block, timeout)
+        deadline = Deadline(_seconds(block, timeout))
+        while True:
+            try:
+                return super().get(True, deadline.left(SLICE_SECONDS))
+            except Empty:
+                self._give_up_slots_if_short()
+                if not deadline.left():
+                    raise
+
+    def _give_up_slots_if_short(self) -> None:
+        """The queue may be empty only because unfinished items have taken all its slots."""
+        if _native.stat(self.name).leased > self._SPARE_SLOTS:
+            self._hold_at_most(self._held_count // 2)
 
     def _took(self, message: Message) -> None:
         with self._lock:
             self._held.setdefault(threading.get_ident(), deque()).append(message)
             self._held_count += 1
             if self._held_count > HELD_ITEMS:
+                self._hold_at_most(HELD_ITEMS)
+
+    def _hold_at_most(self, count: int) -> None:
+        with self._lock:
+            while self._held_count > count:
                 self._ack_oldest()
                 self._acked_early += 1
 
@@ -260,10 +283,7 @@ class JoinableQueue(Queue[T]):
 
     def _at_exit(self) -> None:
         """Workers commonly leave without task_done() for the item that told them to."""
-        with self._lock:
-            while self._held:
-                self._ack_oldest()
-                self._acked_early += 1
+        self._hold_at_most(0)
 
 
 def _seconds(block: bool, timeout: float | None) -> float | None:
