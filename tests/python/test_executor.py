@@ -172,6 +172,31 @@ def test_deaths_are_noticed_where_sigchld_is_ignored(python):
     assert child.communicate(timeout=60)[0] == b"255 1\n"
 
 
+@pytest.mark.parametrize("error", ["KeyboardInterrupt", "SystemExit"])
+def test_a_signal_at_any_point_of_submit_is_raised_and_hangs_nothing(python, error):
+    child = python(f"""
+        import itertools, sys
+
+        def interrupt(frame, event, argument):  # at the points where a signal's handler can run
+            if event in ("call", "c_return") and next(events) == point:
+                raise {error}
+
+        for point in itertools.count():
+            with shmq.ProcessPoolExecutor(1) as pool:
+                pool.submit(abs, 0).result()
+                events = itertools.count()
+                try:
+                    sys.setprofile(interrupt)
+                    future = pool.submit(abs, -1)
+                    sys.setprofile(None)
+                    break
+                except {error}:
+                    pass
+        print(point > 20, future.result())
+    """)
+    assert child.communicate(timeout=200) == (b"True 1\n", b"")
+
+
 STUCK = """
     import multiprocessing, os, signal, sys, time, shmq
 

@@ -123,7 +123,7 @@ class Pool:
                 task.drop()
 
     def _send(self, task: Task, unsent: list[tuple[Task, BaseException | None]]) -> bool:
-        """False if it must wait. A KeyboardInterrupt at any point leaves it fit to be repeated."""
+        """False if it must wait. If a signal's handler raises at any point, it can be repeated."""
         if not task.ticket:
             if task._withdrawn:
                 unsent.append((task, None))
@@ -132,9 +132,7 @@ class Pool:
                 return False
             try:
                 task.parcel = pack(task.call)
-            except BaseException as error:
-                if isinstance(error, KeyboardInterrupt):
-                    raise
+            except Exception as error:
                 unsent.append((task, _with_traceback(error, take_traceback(error))))
                 return True
             task.post(self._place.board, self._tickets.pop())
@@ -235,6 +233,7 @@ class Pool:
         """Take a task out of flight, and free its word of the board."""
         with self._lock:
             task = self._in_flight.pop(ticket)
+            task.call = task.parcel = None  # if its sending was interrupted, that is not repeated
             self._place.board.clear(ticket)
             self._tickets.append(ticket + _board.SLOTS)
             self._unanswered -= 1

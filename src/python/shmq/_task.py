@@ -36,11 +36,12 @@ class Task(Future[Any]):
     _condition: threading.Condition
 
     def post(self, board: _board.Board, ticket: int) -> None:
-        with self._condition:
-            self.board, self.ticket = board, ticket
+        """Give it a ticket. If Ctrl-C interrupts this, it has none, and is not left locked."""
+        with getattr(self._condition, "_lock"):
             board.offer(ticket)
             if self._withdrawn:
                 board.move(ticket, _board.OFFERED, _board.WITHDRAWN)
+            self.board, self.ticket = board, ticket
 
     def mark_running(self) -> None:
         with self._condition:
