@@ -55,6 +55,35 @@ def test_a_task_is_tried_again_when_its_worker_dies(executor, tmp_path):
     assert future.result(60) == "survived" and (tmp_path / "log").read_text() == "xxx"
 
 
+@pytest.mark.parametrize("stream, call", [("stdin", "read(1)"), ("stdout", "write(bytes(99999))")])
+def test_a_worker_may_be_forked_while_a_thread_reads_or_prints(python, stream, call):
+    child = python(f"""
+        import io, multiprocessing, os, sys, threading
+
+        class Stuck(io.RawIOBase):
+            readable = writable = lambda self: True
+
+            def write(self, data):
+                inside.set()
+                leave.wait()
+                return len(data)
+
+            readinto = write
+
+        def enter_stream():  # after multiprocessing has flushed the streams
+            threading.Thread(target=lambda: sys.{stream}.buffer.{call}).start()
+            inside.wait()
+
+        inside, leave = threading.Event(), threading.Event()
+        buffered = io.BufferedReader if "{stream}" == "stdin" else io.BufferedWriter
+        sys.{stream} = sys.__{stream}__ = io.TextIOWrapper(buffered(Stuck()))
+        os.register_at_fork(before=enter_stream, after_in_parent=leave.set)
+        with shmq.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            sys.exit(pool.submit(abs, -7).result())
+    """)
+    assert child.wait(60) == 7
+
+
 def test_a_task_that_keeps_killing_workers_fails_alone(executor, tmp_path, wait_for):
     pool = executor(max_attempts=2)
     before = pool.map(abs, range(100))

@@ -1,8 +1,12 @@
 """An executor's worker processes: starting them, noticing their ends, and stopping them."""
+import io
 import os
 import signal
+import sys
+import threading
 import time
 import weakref
+from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -37,7 +41,11 @@ class Crew:
         self._place.board.started[number] = False
         with theirs:
             process = self._context.Process(target=work, args=(self._place, number, theirs))
-            process.start()
+            _this_thread.starts_worker = True
+            try:
+                process.start()
+            finally:
+                _this_thread.starts_worker = False
         self._workers[number] = Worker(process, ours)
         self.processes[process.pid] = process
 
@@ -97,6 +105,9 @@ def describe_end(exit_code: int) -> str:
         return f"was killed by signal {-exit_code}"
 
 
+# ---- Forks
+
+_this_thread = threading.local()
 # A forked child that kept a lifeline open would keep its worker alive.
 _lifelines: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
@@ -104,6 +115,20 @@ _lifelines: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 def _after_fork() -> None:
     for lifeline in list(_lifelines):
         lifeline.close()
+    if vars(_this_thread).pop("starts_worker", False):
+        _unlock_standard_streams()
+
+
+def _unlock_standard_streams() -> None:
+    """A worker may be forked while another thread reads or prints, and holds the stream's lock.
+
+    Initializing a buffer again gives it a new lock, and drops the bytes that are the parent's.
+    """
+    for stream in sys.__stdin__, sys.__stdout__, sys.__stderr__:
+        buffer: Any = getattr(stream, "buffer", None)
+        if type(buffer) in (io.BufferedReader, io.BufferedWriter):
+            with suppress(ValueError):  # it is closed or detached
+                buffer.__init__(buffer.raw)
 
 
 os.register_at_fork(after_in_child=_after_fork)
