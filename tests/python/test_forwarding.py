@@ -44,6 +44,58 @@ def test_a_lost_lease_forwards_nothing(ends, name, output):
     assert message.settled and shmq.stat(writer.name).sent == 0
 
 
+def test_a_result_built_in_place_is_forwarded(ends, name, output):
+    (source, reader), (writer, results) = ends(), output
+    source.send(b"a")
+    writer.send(b"full")
+    message = reader.recv()
+    with writer.reserve(5000, tag=3) as reservation:
+        part = reservation.data[:2]
+        part[:] = b"ok"
+        with pytest.raises(BufferError):
+            reservation.forward(message)
+        del part
+        with pytest.raises(shmq.TimedOutError):
+            reservation.forward(message, 2, timeout=0.01)
+        assert (message.settled, len(reservation.data)) == (False, 5000)
+        results.recv(0).ack()
+        reservation.forward(message, 2)
+        assert message.settled and reservation.settled
+    with results.recv(0) as result:
+        assert (result.data, result.tag) == (b"ok", 3)
+    assert (shmq.stat(name).acked, shmq.stat(writer.name).sent) == (1, 2)
+
+
+def test_a_reservation_that_cannot_be_forwarded_is_not_sent(ends, name, new_name, output):
+    (source, reader), (writer, _) = ends(), output
+    source.send(b"a")
+    message = reader.recv()
+    with shmq.stream.Writer(new_name(), create=shmq.stream.Config()) as stream_writer:
+        with pytest.raises(shmq.InvalidError, match="only a channel's"):
+            stream_writer.reserve(1).forward(message)
+    shmq.drain(name, requeue=True, id=message.id)
+    for reason in None, "already settled":
+        with pytest.raises(shmq.StaleError, match=reason), writer.reserve(1) as reservation:
+            reservation.forward(message)
+    assert (shmq.stat(writer.name).sent, shmq.stat(writer.name).reserved) == (0, 0)
+
+
+def test_asyncio_forwards_a_reservation(ends, name, output):
+    async def main():
+        async with aio.Writer(output[0].name) as writer, await writer.reserve(9) as reservation:
+            reservation.data[:1] = b"A"
+            forwarding = asyncio.create_task(reservation.forward(reader.recv(0), 1))
+            await asyncio.sleep(0.01)
+            assert not forwarding.done() and output[1].recv(0).data == b"full"
+            await forwarding
+
+    source, reader = ends()
+    source.send(b"a")
+    output[0].send(b"full")
+    asyncio.run(asyncio.wait_for(main(), 60))
+    assert output[1].recv(0).data == b"A" and shmq.stat(name).acked == 1
+
+
 def test_a_pool_forwards_while_its_reader_waits(ends, name, output, in_thread):
     (source, reader), (writer, results) = ends(), output
     receiving = in_thread(lambda: [in_thread(writer.forward, m, bytes(m)) for m in reader])

@@ -6,7 +6,7 @@
  */
 #include "reservation.h"
 
-#include "payload.h"
+#include "message.h"
 
 typedef struct {
     PyObject ob_base;
@@ -69,21 +69,34 @@ static bool is_held(const Reservation *r)
     return false;
 }
 
-static int attempt_commit(Handle *h, void *buffer, int64_t timeout_ns)
+struct commit {
+    shmq_buffer *buffer;
+    Message *input; /* to ack in the same step, or NULL */
+    int rc;         /* of the latest attempt to forward */
+};
+
+static int attempt_commit(Handle *h, void *argument, int64_t timeout_ns)
 {
-    return h->kind->streams ? shmq_stream_commit(h->stream_writer, buffer)
-                            : shmq_commit(h->writer, buffer, timeout_ns);
+    struct commit *c = argument;
+    if (c->input)
+        return c->rc = shmq_forward_buffers(c->input->handle->reader, &c->input->msg, h->writer,
+                                            c->buffer, 1, timeout_ns);
+    return h->kind->streams ? shmq_stream_commit(h->stream_writer, c->buffer)
+                            : shmq_commit(h->writer, c->buffer, timeout_ns);
 }
 
-/* size is None for all of it. */
-static PyObject *commit(Reservation *r, PyObject *size, int64_t timeout_ns)
+/* size is None for all of it. input may be NULL. */
+static PyObject *commit(Reservation *r, Message *input, PyObject *size, int64_t timeout_ns)
 {
     uint64_t bytes = 0;
     if (size != Py_None && !to_uint64(size, &bytes))
         return NULL;
     loan_recall(&r->loan);
-    if (!is_held(r))
+    if (!is_held(r) || (input && !message_is_held(input)))
         return NULL;
+    bool streams = r->loan.payload->handle->kind->streams; /* whose commit never waits */
+    if (input && streams)
+        return raise_as(SHMQ_EINVAL, "only a channel's reservation can be forwarded");
     if (loan_outstanding(&r->loan))
         return PyErr_Format(PyExc_BufferError, "cannot commit while a slice or an array could "
                                                "still write to the reservation: delete it first");
@@ -95,9 +108,12 @@ static PyObject *commit(Reservation *r, PyObject *size, int64_t timeout_ns)
     if (size != Py_None)
         buffer->size = bytes;
     r->committing = true;
-    struct call call = {.attempt = attempt_commit, .argument = buffer};
-    bool streams = payload->handle->kind->streams; /* whose commit never waits */
+    struct commit c = {buffer, input, SHMQ_ETIMEDOUT};
+    struct call call = {
+        .attempt = attempt_commit, .argument = &c, .also = input ? input->handle : NULL};
     bool committed = handle_wait(payload->handle, &call, streams ? SHMQ_NOWAIT : timeout_ns);
+    if (input)
+        message_note_result(input, c.rc);
     r->committing = false;
     /* A stream takes its reservation back after any failure but a size that was raised. */
     if (committed || (streams && buffer->size <= reserved)) {
@@ -119,7 +135,19 @@ static PyObject *reservation_commit(Reservation *r, PyObject *args, PyObject *ke
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O$O&:commit", KEYWORDS("size", "timeout"),
                                      &size, to_timeout, &timeout_ns))
         return NULL;
-    return commit(r, size, timeout_ns);
+    return commit(r, NULL, size, timeout_ns);
+}
+
+static PyObject *reservation_forward(Reservation *r, PyObject *args, PyObject *keywords)
+{
+    Message *input;
+    PyObject *size = Py_None;
+    int64_t timeout_ns = SHMQ_FOREVER;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|O$O&:forward",
+                                     KEYWORDS("message", "size", "timeout"), &message_type, &input,
+                                     &size, to_timeout, &timeout_ns))
+        return NULL;
+    return commit(r, input, size, timeout_ns);
 }
 
 static void give_back(Reservation *r)
@@ -148,8 +176,8 @@ static PyObject *reservation_exit(Reservation *r, PyObject *args)
         return NULL;
     if (!is_idle(r))
         return NULL;
-    PyObject *result =
-        r->loan.payload && type == Py_None ? commit(r, Py_None, SHMQ_FOREVER) : Py_NewRef(Py_None);
+    PyObject *result = r->loan.payload && type == Py_None ? commit(r, NULL, Py_None, SHMQ_FOREVER)
+                                                          : Py_NewRef(Py_None);
     give_back(r);
     return result;
 }
@@ -169,6 +197,9 @@ static PyObject *get_settled(PyObject *self, void *Py_UNUSED(closure))
 static PyMethodDef methods[] = {
     METHOD("commit", reservation_commit, WITH_KEYWORDS, "($self, size=None, *, timeout=None)",
            "Queue it, or its first size bytes. A channel's is still reserved after a failure."),
+    METHOD("forward", reservation_forward, WITH_KEYWORDS,
+           "($self, message, size=None, *, timeout=None)",
+           "Commit it and ack its input as one step, so that a crash cannot repeat it."),
     METHOD("cancel", reservation_cancel, METH_NOARGS, "($self)",
            "Give it back unsent, unless it is settled."),
     METHOD("__enter__", reservation_enter, METH_NOARGS, "($self)", "Return the reservation."),

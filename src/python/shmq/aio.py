@@ -109,6 +109,12 @@ class Reservation:
     async def commit(self, size: int | None = None, *, timeout: float | None = None) -> None:
         await self._turns.take("commit", lambda: self._reservation.commit(size, timeout=0), timeout)
 
+    async def forward(self, message: Message, size: int | None = None, *,
+                      timeout: float | None = None) -> None:
+        await self._turns.take(
+            "commit", lambda: self._reservation.forward(message, size, timeout=0), timeout
+        )
+
     def cancel(self) -> None:
         self._reservation.cancel()
 
