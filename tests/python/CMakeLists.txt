@@ -16,3 +16,8 @@ foreach(file ${files})
     TIMEOUT 300
     ENVIRONMENT SHMQ_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
+
+# It compiles the package four times. Each of its commands has a time limit of its own.
+if(TEST python.pip)
+  set_tests_properties(python.pip PROPERTIES TIMEOUT 1200)
+endif()
