@@ -38,7 +38,7 @@ def test_errors_are_also_the_fitting_built_ins(name):
         shmq.complete(name)
         raises(EOFError, shmq.ClosedError, writer.send, b"a")
     raises(ValueError, shmq.CanceledError, writer.send, b"a")
-    Path(f"/dev/shm/shmq.{name}").write_bytes(bytes(4096))
+    Path(shmq._native.directory(), f"shmq.{name}").write_bytes(bytes(4096))
     raises(Exception, shmq.CorruptError, shmq.stat, name)
 
 

@@ -223,7 +223,7 @@ def test_a_signal_at_any_point_of_submit_is_raised_and_hangs_nothing(python, err
                     pass
         print(point > 20, future.result())
     """)
-    assert child.communicate(timeout=200) == (b"True 1\n", b"")
+    assert child.communicate(timeout=120) == (b"True 1\n", b"")
 
 
 STUCK = """

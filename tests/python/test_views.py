@@ -11,6 +11,7 @@ import numpy
 import pytest
 import shmq
 
+DIRECTORY = shmq._native.directory()
 SIZE = 100_000
 DERIVED = {
     "slice": lambda view: view[:],
@@ -23,16 +24,16 @@ every_derived = pytest.mark.parametrize("derive", DERIVED.values(), ids=DERIVED.
 
 
 def mappings(name):
-    inode = os.stat(f"/dev/shm/shmq.{name}").st_ino
+    inode = os.stat(f"{DIRECTORY}/shmq.{name}").st_ino
     lines = Path("/proc/self/maps").read_text().splitlines()
-    return sum(f" {inode} " in line and "/dev/shm/" in line for line in lines)
+    return sum(f" {inode} " in line and DIRECTORY in line for line in lines)
 
 
 def test_a_view_is_of_the_channels_own_bytes(ends, name):
     writer, reader = ends()
     writer.send(b"needle" * 100)
     view = reader.recv().data
-    with open(f"/dev/shm/shmq.{name}", "r+b") as segment:
+    with open(f"{DIRECTORY}/shmq.{name}", "r+b") as segment:
         os.pwrite(segment.fileno(), b"NEEDLE", segment.read().index(b"needle" * 100))
     assert view[:12] == b"NEEDLEneedle"
 
