@@ -19,6 +19,8 @@ NOT_APPLICABLE = {
     "test_killed_child": "it expects one dead worker to break the pool",
     "test_queue_feeder_donot_stop_onexc": "it expects put() to lose what it cannot pickle",
     "test_queue_feeder_on_queue_feeder_error": "it tests a private hook of the standard class",
+    "test_closed_queue_empty_exceptions": "it expects empty() to raise after close()",
+    "test_python_finalization_error": "it expects a feeder thread, which our executor lacks",
     "test_max_workers_too_large": "it is for Windows",
 }
 
