@@ -351,9 +351,10 @@ typedef struct shmq_send_options {
  * above 0.
  *
  * A delayed message takes no place in the queue. The channel holds max_delayed of them, each until
- * it is acked, and those not yet due may take half of its memory; past that the send waits or drops
- * as if the channel were full. Once due, it goes ahead of the plain messages of its priority.
- * A dropping mode drops only messages of priority 0 to make room.
+ * it is acked. Those not yet due may take (memory - max_size) / 2 bytes, or half of a memory that
+ * is under 3 * max_size. Past either bound the send waits or drops as if the channel were full.
+ * Once due, it goes ahead of the plain messages of its priority. A dropping mode drops only
+ * messages of priority 0 to make room.
  *
  * A message whose time to live has passed is freed and counted instead of being delivered, or
  * delivered again. A reader that already holds it keeps it.

@@ -78,20 +78,17 @@ static bool lacks_slot(struct reference *q, struct need need)
     return slots_are_full(q, need, false);
 }
 
-/* Those not yet due may take half of the memory. One that is due may not have been noticed yet. */
+/* Those not yet due may take half of the memory, after any that is kept for the largest message. */
 static enum room delayed_room(struct reference *q, struct need need)
 {
     size_t early = 0;
-    size_t all = 0;
-    EACH_MESSAGE (m, q) {
-        all += m->state == FRESH && m->sent_delayed ? m->memory : 0;
+    EACH_MESSAGE (m, q)
         early += m->state == FRESH && !reference_is_due(q, m) ? m->memory : 0;
-    }
     size_t wanted = need.delayed ? memory_for(need.size) : 0;
-    size_t half = q->config.memory / STEP_BYTES / 2 * STEP_BYTES;
-    if (wanted && early && early + wanted > half)
-        return NO_ROOM;
-    return wanted && all && all + wanted > half ? MAYBE_ROOM : ROOM;
+    size_t steps = q->config.memory / STEP_BYTES;
+    size_t largest = howmany(q->config.max_size, STEP_BYTES);
+    size_t most = (steps >= 3 * largest ? steps - largest : steps) / 2;
+    return wanted && early && early + wanted > most * STEP_BYTES ? NO_ROOM : ROOM;
 }
 
 /* With all messages in the way, or the dead letters alone. */

@@ -1,5 +1,6 @@
 /* Delays, priorities, times to live, and the channel's retry delay. */
 #include "support/channel.h"
+#include "unit/held_copy.h"
 
 #include <string.h>
 
@@ -62,6 +63,63 @@ static void they_leave_half_of_the_memory_to_the_ready_ones(void **state)
                   shmq_send_with(c.w, quarter, sizeof quarter, SEND_OPTIONS(.delay_ns = HOUR),
                                  SHMQ_NOWAIT));
     assert_ok(send_pattern(c.w, 2048, 1, SHMQ_NOWAIT));
+}
+
+/* Delayed payloads may take 3,072 of these bytes. */
+#define SMALL_MEMORY CONFIG(.max_size = 2048, .memory = 8192)
+
+static int send_delayed(shmq_writer *w, size_t size, int64_t delay_ns)
+{
+    static const char zeros[2048];
+    return shmq_send_with(w, zeros, size, SEND_OPTIONS(.delay_ns = delay_ns), SHMQ_NOWAIT);
+}
+
+/* A payload cannot slide into a gap that is smaller than itself. */
+static void wherever_they_lie_they_leave_room_for_the_largest_message(void **state)
+{
+    for (size_t size = 256; size <= 2048; size += 64) {
+        struct ends c = open_ends(SMALL_MEMORY);
+        shmq_buffer gaps[32];
+        size_t count = 0;
+        while (shmq_reserve(c.w, size - 64, &gaps[count], SHMQ_NOWAIT) == SHMQ_OK) {
+            count++;
+            if (send_delayed(c.w, size, HOUR) != SHMQ_OK)
+                break;
+        }
+        while (count > 0)
+            assert_ok(shmq_unreserve(c.w, &gaps[--count]));
+        assert_ok(send_pattern(c.w, 2048, 1, SHMQ_NOWAIT));
+        close_writer(c.w);
+        close_reader(c.r);
+    }
+}
+
+static void be_overtaken(const void *name)
+{
+    assert_rc(SHMQ_ETIMEDOUT, shmq_send_with(open_writer(name), bytes_that_hold(2048), 2048,
+                                             SEND_OPTIONS(.delay_ns = HOUR), SHMQ_NOWAIT));
+}
+
+static void writers_that_send_at_once_keep_to_that_bound_together(void **state)
+{
+    struct ends c = open_ends(SMALL_MEMORY);
+    pid_t slow = child_start_holding(be_overtaken, c.name);
+    assert_ok(send_delayed(c.w, 2048, HOUR));
+    child_continue(slow);
+    child_join(slow);
+    assert_int_equal(status_of(c.name)->message_count, 1);
+}
+
+static void those_that_are_due_leave_that_bound_even_with_no_reader(void **state)
+{
+    const char *name = new_channel(SMALL_MEMORY);
+    shmq_writer *w = open_writer(name);
+    for (int i = 0; i < 2; i++) {
+        assert_ok(send_delayed(w, 2048, SHMQ_MS(1)));
+        WAIT_UNTIL(status_of(name)->delayed == 0);
+    }
+    assert_ok(send_delayed(w, 2048, HOUR));
+    assert_rc(SHMQ_ETIMEDOUT, send_delayed(w, 2048, HOUR));
 }
 
 static void an_outlived_message_is_counted_and_not_delivered(void **state)
@@ -152,6 +210,9 @@ int main(void)
         TEST(a_delayed_message_comes_no_sooner_and_as_a_first_delivery),
         TEST(delayed_messages_have_room_of_their_own),
         TEST(they_leave_half_of_the_memory_to_the_ready_ones),
+        TEST(wherever_they_lie_they_leave_room_for_the_largest_message),
+        TEST(writers_that_send_at_once_keep_to_that_bound_together),
+        TEST(those_that_are_due_leave_that_bound_even_with_no_reader),
         TEST(an_outlived_message_is_counted_and_not_delivered),
         TEST(it_makes_room_for_a_writer_even_with_no_reader),
         TEST(a_retry_is_not_kept_past_its_time_to_live),

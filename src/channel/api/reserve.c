@@ -31,7 +31,7 @@ static int reserve(shmq_writer *w, struct want want, shmq_buffer *buffer, struct
     if (rc != SHMQ_OK)
         return rc;
     rc = reserve_found(w, want, buffer, wait->now_ns);
-    unlock_side(&w->handle.ch, WRITERS);
+    unlock_for_room(&w->handle.ch, want);
     return rc;
 }
 
@@ -69,7 +69,10 @@ static bool admit_scheduled(const struct channel *ch, shmq_buffer *buffer,
     return options->delay_ns && ch->delay_heap[0] == index;
 }
 
-/* Returns REFUSED with the reservation still held. */
+/*
+ * Returns REFUSED with the reservation still held. So it does BLOCKED, for a delayed message whose
+ * share of the memory other writers have taken since it was reserved.
+ */
 static int commit(shmq_writer *w, shmq_buffer *buffer, const shmq_send_options *options,
                   struct wait *wait)
 {
@@ -84,6 +87,11 @@ static int commit(shmq_writer *w, shmq_buffer *buffer, const shmq_send_options *
     int rc = room_acquire(w, want, wait);
     if (rc != SHMQ_OK)
         return rc;
+    if (options && options->delay_ns &&
+        (rc = room_check_delayed(ch, buffer->size, wait)) != SHMQ_OK) {
+        unlock_for_room(ch, want);
+        return rc;
+    }
     reservation_trim(ch, buffer);
     bool due_first = false;
     latency_sending(ch, &w->sampler, &ch->slots[buffer->slot_], wait->now_ns);
@@ -103,14 +111,15 @@ static int commit(shmq_writer *w, shmq_buffer *buffer, const shmq_send_options *
     return SHMQ_OK;
 }
 
-int send_by_reservation(shmq_writer *w, shmq_item *item, const shmq_send_options *options,
-                        struct wait *wait)
+static int reserve_and_commit(shmq_writer *w, shmq_item *item, const shmq_send_options *options,
+                              struct wait *wait)
 {
     bool delayed = options && options->delay_ns;
     /* It asks for a place too, so as not to copy a message that would then have to wait. */
     struct want want = {
         .place = w->handle.ch.config.capacity > 0 && !delayed,
         .delayed = delayed,
+        .readers_too = delayed && item->size > INLINE_BYTES,
         .storage = true,
         .refusable = true,
         .size = item->size,
@@ -129,6 +138,17 @@ int send_by_reservation(shmq_writer *w, shmq_item *item, const shmq_send_options
         item->id = buffer.id;
     else
         reservation_free(w, buffer.slot_, buffer.receipt_);
+    return rc;
+}
+
+/* One that is BLOCKED starts again, so that it waits without keeping memory from the ready ones. */
+int send_by_reservation(shmq_writer *w, shmq_item *item, const shmq_send_options *options,
+                        struct wait *wait)
+{
+    int rc;
+    do
+        rc = reserve_and_commit(w, item, options, wait);
+    while (rc == BLOCKED);
     return rc;
 }
 

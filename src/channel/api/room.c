@@ -3,6 +3,7 @@
 
 #include "channel/api/line.h"
 #include "channel/index/fragments.h"
+#include "channel/index/heaps.h"
 #include "channel/index/order.h"
 
 enum {
@@ -51,18 +52,42 @@ int room_find_place(struct handle *h, struct wait *wait)
                    ch->shared->writers.head_seen);
 }
 
-/* So that delayed messages leave room for the ready ones, they may take only half of the memory. */
-static bool delayed_fill_memory(const struct channel *ch, struct want want)
+/*
+ * Each delayed payload can strand a gap of less than its own size (fragments.h). So if they take
+ * only half of what the largest ready message leaves, it still finds its memory in one piece. With
+ * less than three times that much, even one large delayed payload could keep it out, and the bound
+ * is simply half of the memory.
+ */
+static bool is_over_delayed_bound(const struct channel *ch, size_t size)
 {
+    uint64_t largest = granules_for(ch->config.max_size);
+    uint64_t kept = ch->granules >= 3 * largest ? largest : 0;
     uint64_t taken = load_relaxed(&ch->shared->status.delayed_granules);
-    return wants_extent(want) && taken && load_relaxed(&ch->shared->status.delayed) &&
-           taken + granules_for(want.size) > ch->granules / 2;
+    return size > INLINE_BYTES && taken && load_relaxed(&ch->shared->status.delayed) &&
+           taken + granules_for(size) > (ch->granules - kept) / 2;
+}
+
+int room_check_delayed(const struct channel *ch, size_t size, struct wait *wait)
+{
+    if (!is_over_delayed_bound(ch, size))
+        return SHMQ_OK;
+    /* A search takes those that have come due out of the count. There may be no reader to do it. */
+    ASSERT_LOCKED(BOTH);
+    struct heap_search search = {.now_ns = clock_now_ns()};
+    if (heaps_search(ch, &search) == SHMQ_ECORRUPT)
+        return SHMQ_ECORRUPT;
+    if (!is_over_delayed_bound(ch, size))
+        return SHMQ_OK;
+    blocked(wait, SHMQ_WAITING_MEMORY, NULL, 0);
+    wait->blocker.due_ns = search.due_ns;
+    return BLOCKED;
 }
 
 int room_find_slot(const struct channel *ch, struct want want, struct wait *wait)
 {
-    if (want.delayed && delayed_fill_memory(ch, want))
-        return blocked(wait, SHMQ_WAITING_MEMORY, NULL, 0);
+    int rc = want.delayed ? room_check_delayed(ch, want.size, wait) : SHMQ_OK;
+    if (rc != SHMQ_OK)
+        return rc;
     struct slot_pool pool = pool_for(ch, want.delayed);
     uint32_t count = pool.end - pool.first;
     uint32_t first = *pool.cursor;

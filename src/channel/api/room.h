@@ -45,6 +45,12 @@ int room_find_place(struct handle *h, struct wait *wait);
 int room_find_slot(const struct channel *ch, struct want want, struct wait *wait);
 int room_find_extent(shmq_writer *w, struct want want, struct wait *wait);
 
+/*
+ * Whether a delayed payload keeps within the bound on their memory: SHMQ_OK, BLOCKED or an error.
+ * A size over INLINE_BYTES needs both locks.
+ */
+int room_check_delayed(const struct channel *ch, size_t size, struct wait *wait);
+
 /* Under the writers' lock: the places that there are without asking what readers have taken. */
 HOT_INLINE uint64_t places_in_sight(const struct channel *ch)
 {
