@@ -63,6 +63,14 @@ static void receive_delayed(void **state)
              .outcomes = {"1 2 sent=2 crashes=1", "1 L2' sent=2 crashes=1"});
 }
 
+/* Two such payloads are over the bound, so the writer moves the first out of the delay heap. */
+static void send_with_delay_beside_one_that_is_due(void **state)
+{
+    SCENARIO(.set_up = queue_one_and_one_due, .victim = send_for_later,
+             .outcomes = {"1 2 sent=2 crashes=1", "1 2 R sent=2 crashes=1",
+                          "1 2 3 sent=3 crashes=1"});
+}
+
 static void queue_two_outlived_and_one_not(void)
 {
     assert_ok(put_with(IN_ARENA, *SEND_OPTIONS(.ttl_ns = SHMQ_MS(1), .priority = 1)));
@@ -107,8 +115,13 @@ static void send_after_moving_payloads(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(send_with_priority), TEST(send_with_delay),       TEST(send_with_time_to_live),
-        TEST(receive_delayed),    TEST(receive_past_outlived), TEST(send_after_moving_payloads),
+        TEST(send_with_priority),
+        TEST(send_with_delay),
+        TEST(send_with_time_to_live),
+        TEST(receive_delayed),
+        TEST(receive_past_outlived),
+        TEST(send_after_moving_payloads),
+        TEST(send_with_delay_beside_one_that_is_due),
     };
     return RUN_SWEEPS(tests);
 }
