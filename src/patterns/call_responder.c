@@ -14,7 +14,8 @@
 
 enum {
     CALLERS_MOST = 256, /* each takes a descriptor */
-    TIDY_SHARE = 100,   /* looking for orphans takes one part in this many of the time */
+    ASKED_PER_NEWCOMER = 4,
+    TIDY_SHARE = 100, /* looking for orphans takes one part in this many of the time */
 };
 
 #define TIDY_PERIOD_NS (200 * NS_PER_MS)
@@ -51,34 +52,49 @@ static bool is_alive(const struct responder *responder, uint64_t serial)
     return presence_alive(reader_waiter(responder->reader)->segment, serial);
 }
 
-static void forget(struct responder *responder, struct caller *caller)
+static void forget(struct responder *responder, size_t index)
 {
+    struct caller *caller = &callers_of(responder)[index];
     shmq_writer_abandon(caller->replies);
-    *caller = callers_of(responder)[caller_count(responder) - 1];
     responder->callers.size -= sizeof *caller;
+    memmove(caller, caller + 1, (caller_count(responder) - index) * sizeof *caller);
 }
 
-static void forget_the_gone(struct responder *responder)
+/* Ask about up to `most` callers, going on from where the last such round stopped. */
+static void forget_the_gone(struct responder *responder, size_t most)
 {
-    for (size_t index = caller_count(responder); index-- > 0;) {
-        struct caller *caller = &callers_of(responder)[index];
-        if (is_alive(responder, caller->serial))
-            continue;
-        shmq_remove(name_for(responder, caller->serial).text, SHMQ_REMOVE_FORCE);
-        forget(responder, caller);
+    for (size_t left = MIN(most, caller_count(responder)); left > 0; left--) {
+        responder->next_asked %= caller_count(responder);
+        uint64_t serial = callers_of(responder)[responder->next_asked].serial;
+        if (is_alive(responder, serial)) {
+            responder->next_asked++;
+        } else {
+            shmq_remove(name_for(responder, serial).text, SHMQ_REMOVE_FORCE);
+            forget(responder, responder->next_asked);
+        }
     }
 }
 
-static struct caller *find(struct responder *responder, uint64_t serial)
+/* Where the caller with this serial is, or would go. */
+static size_t place_of(const struct responder *responder, uint64_t serial)
 {
-    struct caller *callers = callers_of(responder);
-    size_t count = caller_count(responder);
-    if (likely(responder->latest < count && callers[responder->latest].serial == serial))
-        return &callers[responder->latest];
-    for (responder->latest = 0; responder->latest < count; responder->latest++)
-        if (callers[responder->latest].serial == serial)
-            return &callers[responder->latest];
-    return NULL;
+    size_t low = 0;
+    for (size_t high = caller_count(responder); low < high;) {
+        size_t middle = (low + high) / 2;
+        if (callers_of(responder)[middle].serial < serial)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct caller *find(const struct responder *responder, uint64_t serial)
+{
+    size_t index = place_of(responder, serial);
+    return index < caller_count(responder) && callers_of(responder)[index].serial == serial
+               ? &callers_of(responder)[index]
+               : NULL;
 }
 
 /* Open a caller's reply channel, unless it is open. */
@@ -86,9 +102,10 @@ static int reach(struct responder *responder, uint64_t serial, struct caller **o
 {
     if (likely(*out = find(responder, serial)))
         return SHMQ_OK;
-    forget_the_gone(responder);
+    /* So that the channels of short-lived clients go as fast as they come. */
+    forget_the_gone(responder, ASKED_PER_NEWCOMER);
     if (caller_count(responder) == CALLERS_MOST)
-        forget(responder, &callers_of(responder)[serial % CALLERS_MOST]);
+        forget(responder, serial % CALLERS_MOST);
     struct caller caller = {.serial = serial};
     shmq_writer_options options = {sizeof options, .lock_wait_ns = LOCK_WAIT_NS};
     if (!bytes_reserve(&responder->callers, sizeof caller))
@@ -96,8 +113,11 @@ static int reach(struct responder *responder, uint64_t serial, struct caller **o
     int rc = shmq_writer_open(name_for(responder, serial).text, &options, &caller.replies);
     if (rc != SHMQ_OK)
         return rc;
-    bytes_append(&responder->callers, &caller, sizeof caller);
-    *out = find(responder, serial);
+    size_t index = place_of(responder, serial);
+    *out = &callers_of(responder)[index];
+    memmove(*out + 1, *out, (caller_count(responder) - index) * sizeof caller);
+    **out = caller;
+    responder->callers.size += sizeof caller;
     return SHMQ_OK;
 }
 
@@ -263,7 +283,7 @@ void responder_tidy(struct responder *responder, int64_t now_ns)
 {
     if (likely(now_ns < responder->tidy_ns))
         return;
-    forget_the_gone(responder);
+    forget_the_gone(responder, CALLERS_MOST);
     int64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     inbox_remove_orphans(); /* those of clients that died before this responder heard from them */
     int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
@@ -275,6 +295,6 @@ void responder_close(struct responder *responder)
     if (responder->tidy_ns && !presence_forked(reader_waiter(responder->reader)->segment))
         responder_tidy(responder, responder->tidy_ns); /* it may be the last who can */
     while (caller_count(responder))
-        forget(responder, callers_of(responder));
+        forget(responder, caller_count(responder) - 1);
     bytes_free(&responder->callers);
 }

@@ -8,8 +8,8 @@
 /* Set the reader, and zero the rest. */
 struct responder {
     shmq_reader *reader;
-    struct bytes callers; /* struct caller[], for those whose reply channels are open */
-    size_t latest;        /* the index of the one that was last looked for */
+    struct bytes callers; /* struct caller[] by serial, for those whose reply channels are open */
+    size_t next_asked;    /* the index of the next one to ask the kernel about */
     int64_t tidy_ns;      /* 0 until it has first tidied, as it does for its first request */
 };
 
