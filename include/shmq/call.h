@@ -88,8 +88,9 @@ int shmq_call(shmq_client *c, const void *data, size_t size, shmq_result *result
 
 /*
  * Start a call whose deadline is timeout_ns from now. It never waits for room: if the channel is
- * full, the client keeps a copy, which shmq_call_next() sends in its turn. tag is the caller's own,
- * and comes back in the result. id may be NULL.
+ * full, the client keeps a copy, which shmq_call_next() sends in its turn. A copy that waits for
+ * memory has a place in the channel's line, and keeps it while shmq_call_next() is called at least
+ * every 200 ms. tag is the caller's own, and comes back in the result. id may be NULL.
  *
  * Returns SHMQ_OK or, with no call started:
  *   SHMQ_EBUSY    max_calls are in flight: collect a result first

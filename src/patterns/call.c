@@ -15,6 +15,9 @@
 
 static void move(shmq_client *c, struct call *call, enum call_state state)
 {
+    /* The writer's turn at the memory is that of the first unsent call. */
+    if (unlikely(call == TAILQ_FIRST(&c->lists[CALL_UNSENT])))
+        waiter_give_up(writer_waiter(c->requests));
     TAILQ_REMOVE(&c->lists[call->state], call, link);
     call->state = state;
     if (state == CALL_FREE)
@@ -96,8 +99,10 @@ static void send_unsent(shmq_client *c, int64_t now_ns)
 
 static int keep_request(shmq_client *c, struct call *call, struct span request)
 {
-    if (request.size && !bytes_append(&call->bytes, request.data, request.size))
+    if (request.size && !bytes_append(&call->bytes, request.data, request.size)) {
+        waiter_give_up(writer_waiter(c->requests));
         return error_from_errno("keeping the request until there is room");
+    }
     move(c, call, CALL_UNSENT);
     return SHMQ_OK;
 }
@@ -180,13 +185,17 @@ static void keep_reply(shmq_client *c, const shmq_msg *reply)
     shmq_ack(c->inbox.reader, reply);
 }
 
-static int keep_all_replies(shmq_client *c)
+/* Sets *locked_out if another process has the lock, so that there may be more. */
+static int keep_all_replies(shmq_client *c, bool *locked_out)
 {
     shmq_msg reply;
     int rc;
     while ((rc = shmq_recv(c->inbox.reader, &reply, SHMQ_NOWAIT)) == SHMQ_OK)
         keep_reply(c, &reply);
-    return rc == SHMQ_ETIMEDOUT ? SHMQ_OK : rc;
+    if (rc != SHMQ_ETIMEDOUT)
+        return rc;
+    *locked_out = reader_waiter(c->inbox.reader)->timed_out_on == SHMQ_WAITING_LOCK;
+    return SHMQ_OK;
 }
 
 static void hand_over_in_place(shmq_client *c, struct call *call, shmq_result *result)
@@ -220,20 +229,23 @@ static const char *channel_failure(const shmq_client *c)
     return NULL;
 }
 
-static void fail_as_fate_says(shmq_client *c, struct call *call, const shmq_outcome *outcome)
+/* False if a lock kept it from freeing a dead letter, and the call is as it was. */
+static bool fail_as_fate_says(shmq_client *c, struct call *call, const shmq_outcome *outcome)
 {
-    char reason[SHMQ_REASON_MAX + 1];
-    if (outcome->fate == SHMQ_FATE_DEAD) {
-        snprintf(reason, sizeof reason, "given up at delivery %" PRIu32 "%s%s", outcome->deliveries,
-                 outcome->reason[0] ? ": " : "", outcome->reason);
-        /* The failure is now the caller's. Left there, dead letters would fill the channel. */
-        shmq_purge(c->requests, &call->ticket);
-        fail(c, call, SHMQ_EFAILED, reason);
-    } else {
+    if (outcome->fate != SHMQ_FATE_DEAD) {
         fail(c, call, SHMQ_EFAILED,
              outcome->fate == SHMQ_FATE_DRAINED ? "the request was drained from the channel"
                                                 : "a reader took the request, and gave no reply");
+        return true;
     }
+    /* The failure is now the caller's. Left there, dead letters would fill the channel. */
+    if (writer_purge(c->requests, &call->ticket, LOCK_GRACE_NS) == SHMQ_ETIMEDOUT)
+        return false;
+    char reason[SHMQ_REASON_MAX + 1];
+    snprintf(reason, sizeof reason, "given up at delivery %" PRIu32 "%s%s", outcome->deliveries,
+             outcome->reason[0] ? ": " : "", outcome->reason);
+    fail(c, call, SHMQ_EFAILED, reason);
+    return true;
 }
 
 static bool has_left(const shmq_client *c, struct call *call, shmq_outcome *outcome)
@@ -242,24 +254,28 @@ static bool has_left(const shmq_client *c, struct call *call, shmq_outcome *outc
            outcome->fate != SHMQ_FATE_QUEUED && outcome->fate != SHMQ_FATE_LEASED;
 }
 
-static int check_call(shmq_client *c, struct call *call, const char *failure)
+/* Once a stopped process has *locked_out one call's check, the others do not wait for it too. */
+static int check_call(shmq_client *c, struct call *call, const char *failure, bool *locked_out)
 {
     shmq_outcome outcome = {0};
     bool is_sent = call->state == CALL_SENT;
     bool left = is_sent && has_left(c, call, &outcome);
     /* After the fate: a server acks a request unanswered once it has seen the deadline pass. */
     bool is_late = clock_now_ns() >= call->deadline_ns;
-    if (!left && !is_late && !failure) {
-        c->check_ns = MIN(c->check_ns, call->deadline_ns);
-        return SHMQ_OK;
-    }
-    int rc = keep_all_replies(c); /* a reply is sent before its request is acked */
+    int rc = SHMQ_OK;
+    if ((left || is_late || failure) && !*locked_out)
+        rc = keep_all_replies(c, locked_out); /* a reply is sent before its request is acked */
     if (rc != SHMQ_OK || call->state == CALL_ENDED)
         return rc;
-    if (left && (!is_late || outcome.fate == SHMQ_FATE_DEAD))
-        fail_as_fate_says(c, call, &outcome);
-    else if (failure)
+    if (left && !*locked_out && (!is_late || outcome.fate == SHMQ_FATE_DEAD)) {
+        if (fail_as_fate_says(c, call, &outcome))
+            return SHMQ_OK;
+        *locked_out = true;
+    }
+    if (failure)
         fail(c, call, SHMQ_EFAILED, failure);
+    else if (!is_late)
+        c->check_ns = MIN(c->check_ns, call->deadline_ns);
     else
         fail(c, call, SHMQ_ETIMEDOUT,
              !is_sent                           ? "the channel stayed full"
@@ -284,9 +300,10 @@ static int check_calls(shmq_client *c, int64_t now_ns)
     copy_text_whole(failure, cause, sizeof failure);
     c->check_ns = now_ns + FATE_PERIOD_NS;
     int rc = SHMQ_OK;
+    bool locked_out = false;
     for (struct call *call = c->calls; call < c->calls + c->max_calls && rc == SHMQ_OK; call++)
         if (is_awaited(call))
-            rc = check_call(c, call, cause ? failure : NULL);
+            rc = check_call(c, call, cause ? failure : NULL, &locked_out);
     if (rc != SHMQ_OK)
         c->check_ns = now_ns;
     return rc;

@@ -47,6 +47,7 @@ static int prepare(shmq_client *c, shmq_client_options options)
         options.reply_memory =
             MIN(options.max_calls * roundup(options.max_reply_size, 64), DEFAULT_MEMORY_MOST);
 
+    writer_keep_turns(c->requests);
     c->trailer = (struct trailer){.identity = shmq_writer_identity(c->requests),
                                   .caller = writer_waiter(c->requests)->segment->serial,
                                   .max_reply_size = (uint32_t)options.max_reply_size};

@@ -1,9 +1,11 @@
 /* Calls whose servers, clients or channels fail, and calls between users and containers. */
 #include "patterns/call_support.h"
+#include "support/peers.h"
 
 #include <bsd/stdlib.h>
 #include <grp.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -77,6 +79,41 @@ static void a_call_fails_when_its_request_leaves_with_no_reply(void **state)
     start_call(x.c, "c");
     assert_ok(shmq_abort(x.name, "maintenance"));
     expect_result(x.c, SHMQ_EFAILED, "maintenance");
+}
+
+static int keep_if_reply(void *kept, const char *name)
+{
+    if (strncmp(name, "reply.", strlen("reply.")) == 0)
+        memcpy(kept, name, strlen(name) + 1);
+    return 0;
+}
+
+/* Any server takes this lock as it opens or closes the reply channel. */
+static void a_reply_behind_a_held_lock_is_not_taken_for_missing(void **state)
+{
+    struct service x = open_service(NULL, NULL);
+    char replies[SHMQ_NAME_MAX + 1];
+    assert_ok(shmq_list(keep_if_reply, replies));
+    start_call(x.c, "a");
+    shmq_request request = take_request(x.s, "a");
+    pid_t stopped = stopped_with_lock(replies, SHMQ_ROLE_READER);
+    reply_text(x.s, &request, "A");
+    assert_rc(SHMQ_ETIMEDOUT, shmq_call_next(x.c, &(shmq_result){0}, SHMQ_MS(200)));
+    child_kill(stopped);
+    expect_result(x.c, SHMQ_OK, "A");
+}
+
+static void a_dead_letter_behind_such_a_lock_is_freed_once_the_lock_is(void **state)
+{
+    struct service x = open_service(NULL, NULL);
+    start_call(x.c, "a");
+    shmq_request request = take_request(x.s, "a");
+    assert_ok(shmq_dead_letter(shmq_server_reader(x.s), &request.lease, "why"));
+    pid_t stopped = stopped_with_lock(x.name, SHMQ_ROLE_READER);
+    assert_rc(SHMQ_ETIMEDOUT, shmq_call_next(x.c, &(shmq_result){0}, SHMQ_MS(200)));
+    child_kill(stopped);
+    expect_result(x.c, SHMQ_EFAILED, "why");
+    assert_int_equal(status_of(x.name)->dead, 0);
 }
 
 static void a_call_fails_when_nobody_can_find_its_channel(void **state)
@@ -283,6 +320,8 @@ int main(void)
         TEST(a_request_that_two_servers_hold_is_answered_once),
         TEST(a_dead_letter_fails_its_call_and_is_freed),
         TEST(a_call_fails_when_its_request_leaves_with_no_reply),
+        TEST(a_reply_behind_a_held_lock_is_not_taken_for_missing),
+        TEST(a_dead_letter_behind_such_a_lock_is_freed_once_the_lock_is),
         TEST(a_call_fails_when_nobody_can_find_its_channel),
         TEST(a_request_that_was_passed_to_another_channel_is_not_started),
         TEST(killed_clients_leave_nothing_and_are_not_served),

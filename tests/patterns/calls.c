@@ -1,9 +1,11 @@
 /* Calls among processes that stay alive. */
 #include "patterns/call_support.h"
+#include "unit/held_copy.h"
 
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static void each_client_gets_its_own_reply(void **state)
 {
@@ -22,6 +24,27 @@ static void each_client_gets_its_own_reply(void **state)
     expect_result(other, SHMQ_OK, "2");
     assert_int_equal(expect_result(x.c, SHMQ_OK, "").id, id);
     assert_int_equal(status_of(x.name)->acked, 2);
+}
+
+static void so_it_does_among_more_clients_than_a_server_keeps_open(void **state)
+{
+    static shmq_client *clients[270];
+    struct rlimit files;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &files), 0);
+    files.rlim_cur = files.rlim_max; /* they take more than the usual 1,024 */
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &files), 0);
+    struct service x = open_service(CONFIG(.max_size = 64, .max_participants = 300), NULL);
+    for (size_t i = 0; i < COUNT_OF(clients); i++)
+        assert_ok(shmq_client_open(x.name, CLIENT_OPTIONS(.max_calls = 1), &clients[i]));
+    for (size_t turn = 0; turn < 2 * COUNT_OF(clients); turn++) {
+        shmq_client *c = clients[turn * 77 % COUNT_OF(clients)];
+        start_call(c, "a");
+        shmq_request request = take_request(x.s, "a");
+        reply_text(x.s, &request, "A");
+        expect_result(c, SHMQ_OK, "A");
+    }
+    for (size_t i = 0; i < COUNT_OF(clients); i++)
+        shmq_client_close(clients[i]);
 }
 
 static void calls_in_flight_end_in_the_order_of_their_replies(void **state)
@@ -206,6 +229,69 @@ static void a_request_that_finds_no_room_times_out_or_meets_the_end(void **state
     assert_contains(shmq_last_error(), "cannot call");
 }
 
+enum {
+    LARGE = 4000,
+    SMALL = 900,
+};
+#define ROOM_FOR_ONE_LARGE CONFIG(.max_size = 4096, .memory = 4096)
+
+static const char zeros[LARGE];
+
+static size_t serve_one(shmq_server *s)
+{
+    shmq_request request;
+    assert_ok(shmq_server_recv(s, &request, PATIENCE));
+    reply_text(s, &request, "done");
+    return request.size;
+}
+
+static void a_large_request_gets_its_turn_at_the_memory(void **state)
+{
+    struct service x = open_service(ROOM_FOR_ONE_LARGE, NULL);
+    shmq_client *busy = open_client(x.name, NULL);
+    assert_ok(shmq_call_start(busy, zeros, SMALL, 0, SHMQ_FOREVER, NULL));
+    assert_ok(shmq_call_start(x.c, zeros, LARGE, 0, SHMQ_FOREVER, NULL));
+    /* The other client starts each call before its last is served, so the memory is never empty. */
+    int passed = 0;
+    do {
+        assert_in_range(++passed, 1, 50);
+        assert_ok(shmq_call_start(busy, zeros, SMALL, 0, SHMQ_FOREVER, NULL));
+        serve_one(x.s);
+    } while (shmq_call_next(x.c, &(shmq_result){0}, SHMQ_NOWAIT) != SHMQ_OK &&
+             status_of(x.name)->memory_used < LARGE);
+    assert_int_equal(serve_one(x.s), LARGE);
+    expect_result(x.c, SHMQ_OK, "done");
+}
+
+static void a_large_request_that_is_given_up_holds_up_no_others(void **state)
+{
+    struct service x = open_service(ROOM_FOR_ONE_LARGE, NULL);
+    shmq_writer *w = open_writer(x.name);
+    uint64_t id;
+    assert_ok(shmq_send(w, zeros, SMALL, SHMQ_NOWAIT));
+    assert_ok(shmq_call_start(x.c, zeros, LARGE, 0, SHMQ_FOREVER, &id));
+    assert_ok(shmq_call_abandon(x.c, id));
+    assert_ok(shmq_send(w, zeros, SMALL, SHMQ_NOWAIT));
+    assert_rc(SHMQ_ETIMEDOUT, shmq_call(x.c, zeros, LARGE, &(shmq_result){0}, SHMQ_MS(1)));
+    assert_ok(shmq_send(w, zeros, SMALL, SHMQ_NOWAIT));
+}
+
+static void start_large_slowly(const void *name)
+{
+    assert_ok(shmq_call_start(open_client(name, NULL), bytes_that_hold(LARGE), LARGE, 0,
+                              SHMQ_FOREVER, NULL));
+    assert_int_equal(status_of(name)->sent, 2);
+}
+
+static void a_request_does_not_lose_its_place_while_it_is_copied(void **state)
+{
+    struct service x = open_service(CONFIG(.capacity = 1), NULL);
+    pid_t slow = child_start_holding(start_large_slowly, x.name);
+    start_call(x.c, "quick");
+    child_continue(slow);
+    child_join(slow);
+}
+
 static void a_plain_message_is_served_with_no_reply(void **state)
 {
     struct service x = open_service(NULL, NULL);
@@ -317,6 +403,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(each_client_gets_its_own_reply),
+        TEST(so_it_does_among_more_clients_than_a_server_keeps_open),
         TEST(calls_in_flight_end_in_the_order_of_their_replies),
         TEST(a_waiting_call_keeps_the_results_of_the_others),
         TEST(a_servers_error_reaches_the_caller_and_is_final),
@@ -327,6 +414,9 @@ int main(void)
         TEST(a_full_reply_queue_leaves_the_request_held),
         TEST(full_channels_in_both_directions_do_not_deadlock),
         TEST(a_request_that_finds_no_room_times_out_or_meets_the_end),
+        TEST(a_large_request_gets_its_turn_at_the_memory),
+        TEST(a_large_request_that_is_given_up_holds_up_no_others),
+        TEST(a_request_does_not_lose_its_place_while_it_is_copied),
         TEST(a_plain_message_is_served_with_no_reply),
         TEST(descriptors_tell_of_requests_replies_room_and_deadlines),
         TEST(channels_that_cannot_carry_calls_are_refused),

@@ -117,7 +117,7 @@ int room_acquire_slowly(shmq_writer *w, struct want want, struct wait *wait, int
            (rc = lock_for_room(w, want, wait)) == SHMQ_OK &&
            (found = room_find(w, want, wait)) != SHMQ_OK)
         unlock_for_room(ch, want);
-    if (rc != SHMQ_ETIMEDOUT || !w->handle.waiter.pause_ns)
+    if (rc != SHMQ_ETIMEDOUT || !(w->handle.waiter.pause_ns || w->keeps_turn))
         handle_leave_line(&w->handle);
     return rc;
 }

@@ -81,7 +81,7 @@ static int commit(shmq_writer *w, shmq_buffer *buffer, const shmq_send_options *
     if (ch->config.capacity == 0)
         return offer_and_wait(w, buffer, wait);
 
-    struct want want = {.place = buffer->slot_ < ch->ordinary_slots,
+    struct want want = {.place = buffer->slot_ < ch->ordinary_slots && !w->keeps_turn,
                         .refusable = true,
                         .readers_too = goes_to_heap(options)};
     int rc = room_acquire(w, want, wait);
@@ -179,9 +179,10 @@ int shmq_reserve(shmq_writer *w, size_t size, shmq_buffer *buffer, int64_t timeo
         rc = check_size(&h->ch, size);
     if (rc == SHMQ_OK) {
         struct wait wait;
+        struct want want = {.place = w->keeps_turn, .storage = true, .size = size};
         rc = handle_begin(h, &wait, timeout_ns);
         if (rc == SHMQ_OK)
-            rc = reserve(w, (struct want){.storage = true, .size = size}, buffer, &wait);
+            rc = reserve(w, want, buffer, &wait);
         wait_end(&h->waiter, &wait, rc);
     }
     return error_context(rc, "reserve in", handle_name(h));

@@ -109,9 +109,10 @@ int room_find_slot(const struct channel *ch, struct want want, struct wait *wait
 }
 
 /* False for a send that will not wait its turn. */
-static bool join_line(struct handle *h, struct want want, const struct wait *wait)
+static bool join_line(shmq_writer *w, struct want want, const struct wait *wait)
 {
-    if (want.glance || wait->deadline.timeout_ns == SHMQ_NOWAIT ||
+    struct handle *h = &w->handle;
+    if (want.glance || (wait->deadline.timeout_ns == SHMQ_NOWAIT && !w->keeps_turn) ||
         h->ch.config.full_mode != SHMQ_FULL_WAIT)
         return false;
     if (!h->in_line_since_ns)
@@ -134,7 +135,7 @@ int room_find_extent(shmq_writer *w, struct want want, struct wait *wait)
     if (likely(rc != BLOCKED))
         return rc;
     if (claimed.end) {
-        join_line(h, want, wait);
+        join_line(w, want, wait);
         return line_wait(ch, wait);
     }
 
@@ -143,7 +144,7 @@ int room_find_extent(shmq_writer *w, struct want want, struct wait *wait)
         return FRAGMENTED;
     if (!arena_would_fit(ch, granules, BUT_THE_DEAD))
         return full_of_dead("payload memory");
-    if (join_line(h, want, wait))
+    if (join_line(w, want, wait))
         line_claim(h, want.size);
     return blocked_by(ch, wait, SHMQ_WAITING_MEMORY, obstacle);
 }

@@ -2,6 +2,7 @@
 #include "channel/api/writer.h"
 
 #include "channel/api/attach.h"
+#include "channel/api/internal.h"
 #include "channel/api/lifecycle.h"
 #include "channel/api/producer.h"
 #include "object/failure.h"
@@ -49,6 +50,11 @@ int shmq_writer_open(const char *name, const shmq_writer_options *options, shmq_
 const shmq_config *shmq_writer_config(const shmq_writer *w)
 {
     return w ? &w->handle.ch.config : NULL;
+}
+
+void writer_keep_turns(shmq_writer *w)
+{
+    w->keeps_turn = true;
 }
 
 int shmq_writer_fd(shmq_writer *w, int *fd)

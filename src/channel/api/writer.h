@@ -10,6 +10,7 @@ struct shmq_writer {
     uint64_t sender; /* as in a slot */
     struct sampler sampler;
     uint32_t extent_floor;                 /* from room_find(), for storage_take() */
+    bool keeps_turn;                       /* see writer_keep_turns() */
     struct forward_record *forward_record; /* the one that it used last, or NULL */
     struct producer_record *producer;      /* or NULL */
     void (*on_drop)(void *context, const shmq_msg *dropped);

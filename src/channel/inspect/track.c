@@ -7,6 +7,7 @@
  * note can wipe the mark out, and by then the drain has been counted: if the drained total has not
  * moved since the message was last seen, there was no mark.
  */
+#include "channel/api/internal.h"
 #include "channel/api/reader.h"
 #include "channel/api/writer.h"
 #include "channel/state/note.h"
@@ -132,9 +133,11 @@ int shmq_track(const shmq_writer *w, shmq_ticket *ticket, shmq_outcome *outcome)
     return error_context(rc, "track in", handle_name(handle_of(w)));
 }
 
-static int purge(const struct channel *ch, const shmq_ticket *ticket)
+int writer_purge(shmq_writer *w, const shmq_ticket *ticket, int64_t lock_wait_ns)
 {
-    int rc = lock_both_or_busy(ch);
+    const struct channel *ch = &w->handle.ch;
+    struct deadline deadline = lock_deadline(lock_wait_ns, NULL);
+    int rc = lock_result(lock_both(ch, &deadline), lock_wait_ns);
     if (rc != SHMQ_OK)
         return rc;
     uint64_t word;
@@ -151,6 +154,6 @@ int shmq_purge(shmq_writer *w, const shmq_ticket *ticket)
 {
     int rc = check_ticket(w, ticket);
     if (rc == SHMQ_OK)
-        rc = purge(&w->handle.ch, ticket);
+        rc = writer_purge(w, ticket, 0);
     return error_context(rc, "purge from", handle_name(handle_of(w)));
 }
