@@ -12,6 +12,9 @@
  *   reap    The dead process has marks. Whoever finds it dead ends its leases and reservations,
  *           clears the marks, frees its record, and wakes everybody (recovery/reap.c).
  *
+ * Every death under a lock brings a repair, and every dead participant is reaped. The last column
+ * names the one that mends what the column before it lists.
+ *
  * transition  from            to        lock     a death just after the commit leaves    mended by
  * ----------  --------------  --------  -------  --------------------------------------  ---------
  * admit       FREE, RESERVED  QUEUED    writers  a whole message, in no ring, uncounted  repair
@@ -26,7 +29,7 @@
  * redeliver   RETRY           LEASED    readers  a lease that the heap still lists       both
  * ack         LEASED          FREE      none     a needless mark, and a wake-up owed     reap
  *                                                (CAS, against requeue)
- * ack_locked  LEASED          FREE      readers  the same, by a plain store              both
+ * ack_locked  LEASED          FREE      readers  the same, by a plain store              reap
  * requeue     LEASED          RETRY,    readers  a message that the heap lacks (CAS,     repair
  *                             DEAD               against ack)
  * evict       QUEUED          RESERVED  both     a reservation that the ring still       both
