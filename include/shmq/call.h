@@ -143,6 +143,7 @@ shmq_reader *shmq_server_reader(shmq_server *s);
 /*
  * Lease the next request that is still wanted. Those that are not wanted are acked on the way. One
  * whose caller this process cannot answer becomes a dead letter, which tells the caller why.
+ * A long backlog of either kind may take more than one timeout to clear.
  * A server may hold several requests, and answer them in any order.
  *
  * Returns what shmq_recv() does.

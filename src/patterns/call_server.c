@@ -65,11 +65,16 @@ static int receive(shmq_server *s, shmq_request *request, int64_t timeout_ns)
         }
         if (rc != SHMQ_OK && rc != SHMQ_ETIMEDOUT)
             return rc;
-        bool is_over = rc == SHMQ_ETIMEDOUT && !reader_waiter(responder->reader)->paused;
         int64_t now_ns = clock_now_ns();
+        if (!until_ns)
+            until_ns = timeout_ns < 0 ? NEVER : now_ns;
+        /* Unwanted requests get a lock's grace, so that a few are not mistaken for an empty queue.
+         */
+        bool is_over = rc == SHMQ_OK ? now_ns - LOCK_GRACE_NS >= until_ns
+                                     : !reader_waiter(responder->reader)->paused;
         responder_tidy(responder, now_ns);
         if (is_over) {
-            timed_descriptor_set(&s->descriptor, responder->tidy_ns);
+            timed_descriptor_set(&s->descriptor, rc == SHMQ_OK ? now_ns : responder->tidy_ns);
             return error_context(error_set(SHMQ_ETIMEDOUT, "no request came"), "serve", s->name);
         }
         if (timeout_ns > 0)

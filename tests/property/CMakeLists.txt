@@ -1,3 +1,4 @@
+shmq_add_test(backlogs LIBRARIES test_simulation)
 shmq_add_test(latency LIBRARIES test_simulation)
 shmq_add_test(sequences SOURCES reference.c sending.c receiving.c operating.c LIBRARIES test_simulation)
 shmq_add_test(spin_budget LIBRARIES shmq_objects m)
