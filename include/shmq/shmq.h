@@ -290,7 +290,7 @@ typedef struct shmq_writer_options {
     void (*on_drop)(void *context, const shmq_msg *dropped);
     void *context;
     /* How long opening waits for a lock that a stopped process holds, before SHMQ_ETIMEDOUT.
-     * 0: a second, before SHMQ_EBUSY. Closing waits as long, but a second at most. */
+     * 0: a second, before SHMQ_EBUSY. Completing and closing wait as long, but a second at most. */
     int64_t lock_wait_ns;
     /* Count this writer's messages under a name, for shmq_writer_sequence(). The name follows the
      * rules of a channel's, up to SHMQ_PRODUCER_MAX bytes, and has one live writer at a time. */

@@ -92,6 +92,22 @@ def test_it_goes_on_once_the_lock_is_free_and_a_signal_ends_the_wait(run, spawn,
     assert waiter.wait(60) == 0
 
 
+def test_a_sender_that_is_already_attached_keeps_its_timeout_to_complete(
+        run, spawn, stat, wait_for, name, stall_channel):
+    def is_quick():
+        sender = spawn("shmq-send", name, "--complete", "--timeout", "200ms")
+        wait_for(lambda: any(each["pid"] == sender.pid for each in stat(name)["participants"]))
+        release = stall_channel()
+        began = time.monotonic()
+        sender.stdin.close()
+        assert sender.wait(60) == 3
+        took = time.monotonic() - began
+        release()
+        return took < 0.9
+
+    wait_for(is_quick)  # on a loaded machine any one run may be slow
+
+
 def test_a_sender_that_is_already_attached_outlasts_it_to_complete(
         run, spawn, stat, wait_for, name, stall_channel):
     sender = spawn("shmq-send", name, "--complete")

@@ -67,8 +67,8 @@ int shmq_writer_complete(shmq_writer *w, const char *error)
     struct handle *h = writer_handle(w);
     int rc = handle_check(h);
     if (rc == SHMQ_OK)
-        rc = channel_complete(&h->ch, error, 0, NULL);
-    return error_context(rc, "complete", handle_name(h));
+        rc = channel_complete(&h->ch, error, h->close_wait_ns, NULL);
+    return error_context(rc == SHMQ_ETIMEDOUT ? SHMQ_EBUSY : rc, "complete", handle_name(h));
 }
 
 static void close_writer(shmq_writer *w, enum participant_state parting)
