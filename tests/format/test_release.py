@@ -212,3 +212,12 @@ def test_a_program_of_the_release_can_copy_a_config_that_has_grown(run, shmq, ol
         pytest.skip("a sanitized library cannot be loaded into a plain program")
     shmq(new, "create", name)
     run("env", f"LD_PRELOAD={library}", old / "tests/copier", name, new_name())
+
+
+def test_an_old_channel_is_upgraded_by_saving_it(run, name, old, new):
+    run(old / "shmq-send", name, "--create", "poison", "a", "x" * 999)
+    run(old / "tests/holder", name, "dead-letter", "no good")
+    run(new / "shmq-restore", name, input=run(new / "shmq-save", name, "--remove").stdout)
+    run(new / "shmq-send", name, "--priority", 1, "urgent")
+    assert run(new / "shmq-recv", name, "--count", 3).stdout == b"urgent\na\n" + b"x" * 999 + b"\n"
+    assert b"no good" in run(new / "shmq-stat", name, "--messages").stdout

@@ -66,12 +66,3 @@ def test_the_blocks_are_as_the_manual_says():
 
     assert file == (b"shmqsave\1\0\0\0" + file[12:16 + length] + checksum(summed) +
                     bytes(4) + checksum(summed + bytes(4)))
-
-
-def test_a_channel_of_release_0_1_is_upgraded(run, name, old, new):
-    run(old / "shmq-send", name, "--create", "poison", "a", "x" * 999)
-    run(old / "tests/holder", name, "dead-letter", "no good")
-    run(new / "shmq-restore", name, input=run(new / "shmq-save", name, "--remove").stdout)
-    run(new / "shmq-send", name, "--priority", 1, "urgent")
-    assert run(new / "shmq-recv", name, "--count", 3).stdout == b"urgent\na\n" + b"x" * 999 + b"\n"
-    assert b"no good" in run(new / "shmq-stat", name, "--messages").stdout
