@@ -62,7 +62,7 @@ def test_the_retry_delay_holds_back_a_crashed_readers_message(run, stat, crash, 
 
 @pytest.mark.parametrize("settings, size, cause", [
     (("--max-delayed", 2), 1, "max-delayed of 2"),
-    (("--memory", "4k"), 1000, "only half of its memory"),
+    (("--memory", "4k"), 1000, "their share of its memory"),
 ])
 def test_the_bounds_on_delayed_messages_are_named(
         run, spawn, stat, wait_for, name, settings, size, cause):

@@ -95,8 +95,9 @@ const struct verb call_verb = {
     .description =
         "Send MESSAGE, or else the whole of stdin, as a request to the channel NAME, and print the "
         "reply byte for byte. shmq-work answers a request with its job's output.\n"
-        "A request that fails gives exit code 1, with the worker's reason. One whose worker dies "
-        "goes to another. One whose caller has timed out or died is not started.",
+        "A request that fails gives exit code 1, with the worker's reason. If a worker dies, "
+        "another worker gets its request. A request whose caller has timed out or died is not "
+        "started.",
     .example = "shmq-work shout --create --each 'tr a-z A-Z' &\n"
                "shmq-call shout hello --wait --timeout 5s\n"
                "shmq-complete shout",

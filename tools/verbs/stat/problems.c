@@ -211,7 +211,7 @@ static void look_at_memory(struct diagnosis *d)
             s->memory_blocker_pid, used.text, memory.text);
     else if (s->memory_wanted == 0 && s->delayed_held > 0)
         blocked_on(d, SHMQ_WAITING_MEMORY,
-                   "delayed messages may take only half of its memory, and %s of %s is used",
+                   "delayed messages have taken their share of its memory, and %s of %s is used",
                    used.text, memory.text);
     else
         blocked_on(d, SHMQ_WAITING_MEMORY,
