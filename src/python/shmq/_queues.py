@@ -200,6 +200,7 @@ class JoinableQueue(Queue[T]):
         self._lock = threading.RLock()
         self._held: dict[int, deque[Message]] = {}  # by thread
         self._held_count = 0
+        self._look_at = 0.0  # for a shortage of slots
         self._acked_early = 0  # by _hold_at_most(), with their task_done() still to come
 
     def __del__(self) -> None:
@@ -220,6 +221,9 @@ class JoinableQueue(Queue[T]):
 
     def _give_up_slots_if_short(self) -> None:
         """The queue may be empty only because unfinished items have taken all its slots."""
+        if (now := time.monotonic()) < self._look_at:  # a look takes a millisecond or two
+            return
+        self._look_at = now + SLICE_SECONDS / 2
         if _native.stat(self.name).leased > self._SPARE_SLOTS:
             self._hold_at_most(self._held_count // 2)
 
