@@ -11,6 +11,11 @@ if(SHMQ_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL Debug)
   target_compile_definitions(shmq_objects PRIVATE SHMQ_ASSERTIONS)
 endif()
 target_compile_options(shmq_objects PRIVATE -fno-plt -fno-semantic-interposition -fno-lto)
+# Intel's Skylake family does not cache decoded jumps that touch a 32-byte boundary.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(shmq_objects PRIVATE
+    $<$<C_COMPILER_ID:GNU>:-Wa$<COMMA>>-mbranches-within-32B-boundaries)
+endif()
 target_link_libraries(shmq_objects PUBLIC Threads::Threads PkgConfig::SHMQ_BSD rt)
 
 add_subdirectory(os)
