@@ -121,7 +121,9 @@ static int by_name(const struct dirent **a, const struct dirent **b)
 int directory_list(int (*visit)(void *context, const char *file), void *context)
 {
     struct dirent **entries;
+    stdio_plug();
     int count = scandir(shmq_directory(), &entries, NULL, by_name);
+    stdio_unplug();
     if (count < 0)
         return error_from_errno("cannot list %s", shmq_directory());
 

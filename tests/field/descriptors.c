@@ -58,6 +58,11 @@ static void *keep_logging(void *unused)
     return NULL;
 }
 
+static int ignore_name(void *context, const char *name)
+{
+    return SHMQ_OK;
+}
+
 static void live_a_whole_life(const void *name)
 {
     assert_ok(kind->create(name));
@@ -65,6 +70,7 @@ static void live_a_whole_life(const void *name)
     kind->use(handle);
     assert_int_equal(kind->held(name), 0);
     kind->close(handle);
+    assert_ok(shmq_list(ignore_name, NULL));
     assert_ok(kind->remove(name, 0));
 }
 
