@@ -53,11 +53,30 @@ void stream_check_if_due(const struct waiter *waiter, int64_t coarse_ns)
     check_end(&s->participants);
 }
 
-bool stream_has_participant(const struct stream *s, shmq_role role, const shmq_waiting *why)
+bool stream_has_writer(const struct stream *s)
 {
     FOR_EACH_RECORD (const struct stream_participant, participant, &s->participants)
-        if ((load_acquire(&participant->word) & WORD_FLAGS) == role &&
-            (!why || load_relaxed(&participant->waiting) == *why))
+        if ((load_acquire(&participant->word) & WORD_FLAGS) == SHMQ_ROLE_WRITER)
+            return true;
+    return false;
+}
+
+static uint32_t number_of(const struct stream *s, const struct stream_subscription *subscription)
+{
+    const struct stream_subscription *first = participant_record(&s->subscriptions, 0);
+    return 1 + (uint32_t)(subscription - first);
+}
+
+void stream_stand_by(struct stream_handle *h, const struct stream_subscription *subscription)
+{
+    store_relaxed(&h->participant->standby_for, number_of(&h->stream, subscription));
+}
+
+bool stream_has_standby(const struct stream *s, const struct stream_subscription *subscription)
+{
+    FOR_EACH_RECORD (const struct stream_participant, participant, &s->participants)
+        if ((load_acquire(&participant->word) & WORD_FLAGS) == SHMQ_ROLE_READER &&
+            load_relaxed(&participant->standby_for) == number_of(s, subscription))
             return true;
     return false;
 }
@@ -74,6 +93,7 @@ static int join(struct stream_handle *h, shmq_role role)
     h->participant = participant_record(&s->participants, index);
     store_relaxed(&h->participant->attached_ns, clock_coarse_ns());
     store_relaxed(&h->participant->waiting, SHMQ_WAITING_NOT);
+    store_relaxed(&h->participant->standby_for, 0);
     participant_enter(&s->participants, index, word | role, getpid());
     return SHMQ_OK;
 }

@@ -68,8 +68,12 @@ static inline void stream_count_streak(struct stream_handle *h, uint64_t next_id
 
 int stream_descriptor(struct stream_handle *h, int *fd);
 
-/* Whether a participant with this role waits for this, or for anything if why is NULL. */
-bool stream_has_participant(const struct stream *s, shmq_role role, const shmq_waiting *why);
+/* Once a stream is unlinked, only such processes can end a reader's wait, or a writer's. */
+bool stream_has_writer(const struct stream *s);
+bool stream_has_standby(const struct stream *s, const struct stream_subscription *subscription);
+
+/* Become one of the subscription's standbys. */
+void stream_stand_by(struct stream_handle *h, const struct stream_subscription *subscription);
 
 /* For a select_case. */
 bool stream_reader_is_ready(const struct select_probe *probe);

@@ -97,6 +97,7 @@ struct stream_participant {
     _Atomic int32_t pid;
     _Atomic uint32_t waiting; /* a shmq_waiting */
     char command[COMMAND_BYTES];
+    _Atomic uint32_t standby_for; /* 1 + the index of a subscription that it waited to take, or 0 */
 };
 PINNED(sizeof(struct stream_participant) == 128);
 

@@ -32,6 +32,7 @@ static int try_to_take(shmq_stream_reader *r, const char *name, struct wait *wai
         return rc;
     if (load_acquire(&s->header->aborted))
         return stream_end_error(s);
+    stream_stand_by(&r->handle, subscription);
     wait->blocker = blocker_on(SHMQ_WAITING_READER, NULL, 0);
     wait->blocker.cond = &subscription->vacated;
     return BLOCKED;

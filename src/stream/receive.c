@@ -320,7 +320,7 @@ int shmq_stream_ack(shmq_stream_reader *r, const shmq_msg *msg)
 static bool has_company(const struct waiter *waiter, shmq_waiting why)
 {
     const struct stream *s = &((const struct stream_handle *)waiter)->stream;
-    return why == SHMQ_WAITING_READER || stream_has_participant(s, SHMQ_ROLE_WRITER, NULL);
+    return why == SHMQ_WAITING_READER || stream_has_writer(s);
 }
 
 /* The blocker's word tells of a message. */

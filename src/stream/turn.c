@@ -287,14 +287,13 @@ int turn_end_wait(shmq_stream_writer *w, struct wait *wait, int rc)
 
 static bool has_company(const struct waiter *waiter, shmq_waiting why)
 {
-    static const shmq_waiting standing_by = SHMQ_WAITING_READER;
     const struct stream *s = &((const struct stream_handle *)waiter)->stream;
     const struct stream_subscription *laggard = log_find_laggard(s, log_next_id(s)).subscription;
     if (why == SHMQ_WAITING_LOCK || !laggard)
         return true;
     uint64_t word = load_acquire(&laggard->word);
     return !(word & SUBSCRIPTION_DURABLE) || stream_is_rival(s, word_serial_of(word)) ||
-           stream_has_participant(s, SHMQ_ROLE_READER, &standing_by);
+           stream_has_standby(s, laggard);
 }
 
 static bool plainly_blocked(const struct waiter *waiter, const struct blocker *blocker)

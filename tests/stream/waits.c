@@ -100,6 +100,33 @@ static void after_an_unlink_a_wait_that_nobody_can_end_fails(void **state)
     assert_rc(SHMQ_ENOENT, send_number(s.w, 2, 64, PATIENCE));
 }
 
+static void stand_by_for_main(const void *name)
+{
+    stream_reader_with(name, "main", READING(.standby_ns = PATIENCE));
+}
+
+static void only_a_standby_of_the_subscription_in_the_way_can_end_it(void **state)
+{
+    struct stream_ends s = open_stream_ends(STREAM(.capacity = 1));
+    assert_ok(shmq_stream_subscribe(s.name, "unread", NULL));
+    pid_t standby = child_start(stand_by_for_main, s.name);
+    WAIT_UNTIL(stream_waiters(s.name, SHMQ_WAITING_READER) == 1);
+    send_numbers(s.w, 1, 1);
+    consume_numbers(s.r, 1, 1);
+    assert_ok(shmq_stream_unlink(s.name));
+    assert_rc(SHMQ_ENOENT, send_number(s.w, 2, 64, PATIENCE));
+    child_kill(standby);
+
+    s = open_stream_ends(STREAM(.capacity = 1));
+    standby = child_start(stand_by_for_main, s.name);
+    WAIT_UNTIL(stream_waiters(s.name, SHMQ_WAITING_READER) == 1);
+    child_stop(standby);
+    send_numbers(s.w, 1, 1);
+    close_stream_reader(s.r);
+    assert_ok(shmq_stream_unlink(s.name));
+    assert_rc(SHMQ_ETIMEDOUT, send_number(s.w, 2, 64, SHMQ_MS(250)));
+}
+
 static size_t selected(const shmq_stream_case *cases, size_t count)
 {
     size_t ready;
@@ -192,6 +219,7 @@ int main(void)
         TEST(sleepers_are_woken_by_sends_and_acks),
         TEST(a_token_ends_waits_and_calls_but_not_acks),
         TEST(after_an_unlink_a_wait_that_nobody_can_end_fails),
+        TEST(only_a_standby_of_the_subscription_in_the_way_can_end_it),
         TEST(select_waits_on_streams_and_channels_together),
         TEST(descriptors_say_when_a_call_is_worth_repeating),
         TEST(a_writers_descriptor_notices_a_dead_reader),
