@@ -254,8 +254,12 @@ static bool has_left(const shmq_client *c, struct call *call, shmq_outcome *outc
            outcome->fate != SHMQ_FATE_QUEUED && outcome->fate != SHMQ_FATE_LEASED;
 }
 
-/* Once a stopped process has *locked_out one call's check, the others do not wait for it too. */
-static int check_call(shmq_client *c, struct call *call, const char *failure, bool *locked_out)
+/* The channels whose locks one call's check has waited for in vain, so that the next does not. */
+struct locked {
+    bool replies, requests;
+};
+
+static int check_call(shmq_client *c, struct call *call, const char *failure, struct locked *locked)
 {
     shmq_outcome outcome = {0};
     bool is_sent = call->state == CALL_SENT;
@@ -263,14 +267,15 @@ static int check_call(shmq_client *c, struct call *call, const char *failure, bo
     /* After the fate: a server acks a request unanswered once it has seen the deadline pass. */
     bool is_late = clock_now_ns() >= call->deadline_ns;
     int rc = SHMQ_OK;
-    if ((left || is_late || failure) && !*locked_out)
-        rc = keep_all_replies(c, locked_out); /* a reply is sent before its request is acked */
+    if ((left || is_late || failure) && !locked->replies)
+        rc = keep_all_replies(c, &locked->replies); /* a reply is sent before the request's ack */
     if (rc != SHMQ_OK || call->state == CALL_ENDED)
         return rc;
-    if (left && !*locked_out && (!is_late || outcome.fate == SHMQ_FATE_DEAD)) {
+    if (left && !locked->replies &&
+        (outcome.fate == SHMQ_FATE_DEAD ? !locked->requests : !is_late)) {
         if (fail_as_fate_says(c, call, &outcome))
             return SHMQ_OK;
-        *locked_out = true;
+        locked->requests = true;
     }
     if (failure)
         fail(c, call, SHMQ_EFAILED, failure);
@@ -300,10 +305,10 @@ static int check_calls(shmq_client *c, int64_t now_ns)
     copy_text_whole(failure, cause, sizeof failure);
     c->check_ns = now_ns + FATE_PERIOD_NS;
     int rc = SHMQ_OK;
-    bool locked_out = false;
+    struct locked locked = {false, false};
     for (struct call *call = c->calls; call < c->calls + c->max_calls && rc == SHMQ_OK; call++)
         if (is_awaited(call))
-            rc = check_call(c, call, cause ? failure : NULL, &locked_out);
+            rc = check_call(c, call, cause ? failure : NULL, &locked);
     if (rc != SHMQ_OK)
         c->check_ns = now_ns;
     return rc;

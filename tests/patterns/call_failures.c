@@ -116,6 +116,21 @@ static void a_dead_letter_behind_such_a_lock_is_freed_once_the_lock_is(void **st
     assert_int_equal(status_of(x.name)->dead, 0);
 }
 
+static void that_dead_letter_holds_up_no_other_call(void **state)
+{
+    struct service x = open_service(NULL, NULL);
+    start_call(x.c, "a");
+    start_call(x.c, "b");
+    shmq_request dead = take_request(x.s, "a");
+    shmq_request unanswered = take_request(x.s, "b");
+    assert_ok(shmq_dead_letter(shmq_server_reader(x.s), &dead.lease, "why"));
+    assert_ok(shmq_ack(shmq_server_reader(x.s), &unanswered.lease));
+    pid_t stopped = stopped_with_lock(x.name, SHMQ_ROLE_READER);
+    expect_result(x.c, SHMQ_EFAILED, "no reply");
+    child_kill(stopped);
+    expect_result(x.c, SHMQ_EFAILED, "why");
+}
+
 static void a_call_fails_when_nobody_can_find_its_channel(void **state)
 {
     const char *name = new_channel(NULL);
@@ -322,6 +337,7 @@ int main(void)
         TEST(a_call_fails_when_its_request_leaves_with_no_reply),
         TEST(a_reply_behind_a_held_lock_is_not_taken_for_missing),
         TEST(a_dead_letter_behind_such_a_lock_is_freed_once_the_lock_is),
+        TEST(that_dead_letter_holds_up_no_other_call),
         TEST(a_call_fails_when_nobody_can_find_its_channel),
         TEST(a_request_that_was_passed_to_another_channel_is_not_started),
         TEST(killed_clients_leave_nothing_and_are_not_served),
