@@ -81,8 +81,8 @@ static int join(struct handle *h, const struct attachment *how)
 int handle_attach(struct handle *h, const char *name, const struct attachment *how)
 {
     *h = (struct handle){.role = how->role};
-    if (how->lock_wait_ns > 0)
-        h->close_wait_ns = MIN(how->lock_wait_ns, LOCK_PATIENCE_NS);
+    if (how->lock_wait_ns > 0 && how->lock_wait_ns < LOCK_PATIENCE_NS)
+        h->close_wait_ns = how->lock_wait_ns;
     struct if_missing if_missing = {
         channel_create, how->create, {how->wait_ns, .cancel = how->cancel}};
     int rc = pace_check_choice(how->spin);
