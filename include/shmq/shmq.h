@@ -290,7 +290,7 @@ typedef struct shmq_writer_options {
     void (*on_drop)(void *context, const shmq_msg *dropped);
     void *context;
     /* How long opening waits for a lock that a stopped process holds, before SHMQ_ETIMEDOUT.
-     * 0: a second, before SHMQ_EBUSY. Completing and closing wait as long, but a second at most. */
+     * 0: a second, before SHMQ_EBUSY. A shorter wait applies to completing and closing too. */
     int64_t lock_wait_ns;
     /* Count this writer's messages under a name, for shmq_writer_sequence(). The name follows the
      * rules of a channel's, up to SHMQ_PRODUCER_MAX bytes, and has one live writer at a time. */
@@ -352,9 +352,9 @@ typedef struct shmq_send_options {
  *
  * A delayed message takes no place in the queue. The channel holds max_delayed of them, each until
  * it is acked. Those not yet due may take (memory - max_size) / 2 bytes, or half of a memory that
- * is under 3 * max_size. Past either bound the send waits or drops as if the channel were full.
- * Once due, it goes ahead of the plain messages of its priority. A dropping mode drops only
- * messages of priority 0 to make room.
+ * is under 3 * max_size, though one alone may be of any size. Past either bound the send waits or
+ * drops as if the channel were full. Once due, a message goes ahead of the plain messages of its
+ * priority. A dropping mode drops only messages of priority 0 to make room.
  *
  * A message whose time to live has passed is freed and counted instead of being delivered, or
  * delivered again. A reader that already holds it keeps it.

@@ -60,10 +60,9 @@ uint64_t object_checksum(const void *settings, size_t bytes, uint32_t format)
 
 int object_check_settings(uint32_t flags, const char *count_name, uint32_t count)
 {
-    if (count < 1 || count > PARTICIPANTS_MAX)
-        return error_set(SHMQ_EINVAL, "%s is %" PRIu32 ", and must be 1 to %d", count_name, count,
-                         PARTICIPANTS_MAX);
-    return object_check_flags(flags, SHMQ_CONTAINERS);
+    int rc =
+        object_check_ranges(&(struct setting_range){count_name, count, 1, PARTICIPANTS_MAX}, 1);
+    return rc == SHMQ_OK ? object_check_flags(flags, SHMQ_CONTAINERS) : rc;
 }
 
 int object_remove_unopened(const struct segment_kind *kind, const char *name, bool force,
