@@ -120,7 +120,7 @@ def test_an_aborted_channel(run, name, stat, follow, tmp_path):
     assert dict(state="failed", aborted=True, error="oops").items() <= stat(name).items()
     follow("--all")
     follow("shmq-rm")
-    assert (tmp_path / f"{name}.saved").read_text() == "a\n"
+    assert (tmp_path / f"{name}.left").read_text() == "a\n"
 
 
 def test_readers_left_waiting(run, spawn, name, follow, wait_until_waiting):
@@ -177,7 +177,7 @@ def test_damage_is_shown_and_the_rest_can_be_saved(run, name, stat, follow, tmp_
     assert "damaged" in kinds(stat(name))
     run("shmq-stat", name, "--check", code=1)
     follow("--all")
-    assert (tmp_path / f"{name}.saved").read_text() == "intact\n" and kinds(stat(name)) == []
+    assert (tmp_path / f"{name}.left").read_text() == "intact\n" and kinds(stat(name)) == []
 
 
 def test_a_lease_that_splits_the_memory_is_named(run, spawn, name, stat, hold, wait_for):

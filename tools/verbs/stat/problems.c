@@ -18,7 +18,7 @@ struct diagnosis {
 
 static void step_to_save_all(struct diagnosis *d)
 {
-    step(&d->found, "saves and frees what is left", "shmq-drain %s --all --print >> %s.saved",
+    step(&d->found, "saves and frees what is left", "shmq-drain %s --all --print >> %s.left",
          d->name, d->name);
 }
 
