@@ -78,6 +78,19 @@ def test_all_looks_at_everything_and_expects_the_names(run, own_directory):
     run("shmq-stat", "--all", code=2)
 
 
+def test_a_topic_or_a_limiter_does_not_stand_in_for_an_expected_channel(run, own_directory):
+    run("shmq-topic", "create", "news")
+    run("shmq-limit", "gate", "--slots", 1, "--", "true")
+    run("shmq-stream", "create", "ticks")
+    found = samples(run, "--all", "news", "gate", "ticks")
+    assert {key: value for key, value in found.items() if "_up{" in key} == {
+        'shmq_up{channel="news"}': "0", 'shmq_up{channel="gate"}': "0",
+        'shmq_stream_up{stream="ticks"}': "1"}
+    assert 'shmq_topic_subscriptions{topic="news"}' in found
+    run("shmq-stat", "--prometheus", "--all", "--kind", "topic", "news")
+    run("shmq-stat", "--prometheus", "--all", "--kind", "topic", "gate", code=1)
+
+
 def test_metrics_give_the_channels_figures(run, troubled, new_name):
     missing = new_name()
     found = samples(run, missing, troubled)

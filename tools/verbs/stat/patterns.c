@@ -17,6 +17,9 @@ int add_pattern(struct survey *survey, enum kind kind, const char *name, bool ev
                                      : shmq_limiter_stat(name, 0, &found.limiter);
     if (found.rc == SHMQ_EINVAL || (found.rc == SHMQ_ENOENT && !even_if_missing))
         return found.rc;
+    /* The status is our own copy. These names go into labels and into commands to be typed. */
+    for (size_t i = 0; found.stream != NULL && i < found.stream->subscription_count; i++)
+        mask_damaged_name((char *)found.stream->subscriptions[i].name);
     found.name = must(strdup(name));
     if (found.rc != SHMQ_OK)
         found.error = must(strdup(shmq_last_error()));

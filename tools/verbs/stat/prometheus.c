@@ -1,5 +1,4 @@
-/* shmq-stat --prometheus. Labels hold only objects' names and fixed words: none needs escaping. */
-#include <ctype.h>
+/* shmq-stat --prometheus. Labels hold only plain names and fixed words: none needs escaping. */
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -140,8 +139,7 @@ static bool subscription_sample(const shmq_stream_subscription_info *s, size_t i
         {"stream_lag_seconds", "The age of the oldest of those.", "", s->lag_ns / 1e9},
         {"stream_deliveries", "How often the first of those has been delivered.", "",
          s->deliveries},
-        {"stream_has_reader", "1 if the subscription has a live reader.", "",
-         s->pid != 0 && !s->crashed},
+        {"stream_has_reader", "1 if the subscription has a live reader.", "", has_reader(s)},
         {"stream_holds_back", "1 if writers must wait for the subscription.", "", s->holds_back},
         {"stream_missed_total", "Messages that its readers were told they missed.", "", s->missed},
     };
@@ -187,14 +185,6 @@ static bool print_for_all(const struct survey *survey, size_t index)
         }
     }
     return !first;
-}
-
-/* Only damage makes a name that is not valid, and that one is left out. */
-static bool is_plain_name(const char *name)
-{
-    while (isalnum((unsigned char)*name) || *name == '.' || *name == '_' || *name == '-')
-        name++;
-    return *name == '\0';
 }
 
 static void print_producers(const struct survey *survey)
@@ -248,7 +238,7 @@ static bool print_for_subscriptions(const struct survey *survey, size_t index)
             char labels[sizeof s->name + 64];
             struct sample sample;
 
-            if (s->name[0] == '\0' || !subscription_sample(s, index, &sample))
+            if (!is_plain_name(s->name) || !subscription_sample(s, index, &sample))
                 continue;
             snprintf(labels, sizeof labels, ",subscription=\"%s\",slow=\"%s\"", s->name,
                      stream_policy_name(s->slow));

@@ -30,7 +30,9 @@ static const struct verb_option views[] = {
      "print nothing, unless a channel or stream is unreadable, damaged, failed or over a "
      "limit: then exit 1",
      set_flag, .target = &check},
-    {"all", NULL, "with --check or --prometheus: look at everything, and expect each NAME to exist",
+    {"all", NULL,
+     "with --check or --prometheus: look at everything, and expect a channel or stream of each "
+     "NAME",
      set_flag, .target = &with_all},
     KIND_OPTION(&kind),
     {0},
@@ -105,6 +107,12 @@ static unsigned chosen_kinds(void)
     return check || option_given("watch") ? kinds & CARRIER_KINDS : kinds;
 }
 
+/* A topic or a limiter of the same name must not hide that an expected channel is missing. */
+static unsigned expected_kinds(void)
+{
+    return kind == KIND_ANY ? CARRIER_KINDS : KIND_BIT(kind);
+}
+
 static int check_usage(void)
 {
     const char *limit = first_option_given(limit_options);
@@ -134,7 +142,7 @@ static int run_stat(const struct operands *operands)
     if (!survey.named && (check || as_prometheus))
         leave_out_reply_channels(&survey);
     if (status == EXIT_SUCCESS && with_all)
-        status = extend_survey(&survey, operands->values, chosen_kinds());
+        status = extend_survey(&survey, operands->values, expected_kinds());
     if (status == EXIT_SUCCESS)
         status = check ? check_survey(&survey, &limits) : show(&survey);
     free_survey(&survey);

@@ -46,7 +46,7 @@ struct survey {
 /* Look at names (a list that ends with NULL), or at all if it is empty. Returns an exit code. */
 int take_survey(char **names, unsigned kinds, unsigned flags, struct survey *out);
 
-/* Look also at those of the names that it lacks. Returns an exit code. */
+/* Look also at those of the names that it lacks among these kinds. Returns an exit code. */
 int extend_survey(struct survey *survey, char **names, unsigned kinds);
 
 /* Whether it carries the replies to one client of shmq/call.h. Its client looks after it. */
@@ -59,6 +59,12 @@ void free_survey(struct survey *survey);
 
 /* Report why a channel could not be read, and return the exit code. */
 int report_unreadable(const struct channel *channel);
+
+/* Whether a name that a segment holds is valid. Only damage makes one that is not. */
+bool is_plain_name(const char *name);
+
+/* Put % for each byte that is not valid. No name has that, and it means nothing to a shell. */
+void mask_damaged_name(char *name);
 
 /* The width of a column that holds every name. */
 int name_width(const struct survey *survey);
@@ -127,6 +133,7 @@ uint64_t count_held_back(const shmq_stream_status *status);
 /* The blocking subscription with most lag. If none has any, a blank one at the next message. */
 shmq_stream_subscription_info slowest_subscription(const shmq_stream_status *status);
 
+bool has_reader(const shmq_stream_subscription_info *s);
 bool is_reader_stopped(const shmq_stream_status *status, const shmq_stream_subscription_info *s);
 const char *stream_policy_name(shmq_stream_slow slow);
 const char *reader_state_name(const shmq_stream_status *status,

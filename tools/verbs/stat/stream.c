@@ -36,9 +36,14 @@ shmq_stream_subscription_info slowest_subscription(const shmq_stream_status *sta
     return slowest;
 }
 
+bool has_reader(const shmq_stream_subscription_info *s)
+{
+    return s->pid != 0 && !s->crashed;
+}
+
 bool is_reader_stopped(const shmq_stream_status *status, const shmq_stream_subscription_info *s)
 {
-    shmq_participant reader = {.pid = s->pid, .alive = s->pid != 0 && !s->crashed};
+    shmq_participant reader = {.pid = s->pid, .alive = has_reader(s)};
 
     return is_stopped(status->config->flags, &reader);
 }

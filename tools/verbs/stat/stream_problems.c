@@ -19,11 +19,6 @@ struct subscription_label subscription_label(const shmq_stream_subscription_info
     return out;
 }
 
-static bool has_reader(const shmq_stream_subscription_info *s)
-{
-    return s->pid != 0 && !s->crashed;
-}
-
 static void step_to_read(struct problems *found, const char *name,
                          const shmq_stream_subscription_info *s)
 {

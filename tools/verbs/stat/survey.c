@@ -73,13 +73,14 @@ static int add_named(struct survey *survey, unsigned kinds, const char *name)
     return rc;
 }
 
-static bool is_in_survey(const struct survey *survey, const char *name)
+static bool is_in_survey(const struct survey *survey, unsigned kinds, const char *name)
 {
-    for (size_t i = 0; i < survey->count; i++)
+    for (size_t i = 0; i < survey->count && kinds & KIND_BIT(KIND_CHANNEL); i++)
         if (strcmp(survey->channels[i].name, name) == 0)
             return true;
     for (size_t i = 0; i < survey->pattern_count; i++)
-        if (strcmp(survey->patterns[i].name, name) == 0)
+        if (kinds & KIND_BIT(survey->patterns[i].kind) &&
+            strcmp(survey->patterns[i].name, name) == 0)
             return true;
     return false;
 }
@@ -90,7 +91,7 @@ int extend_survey(struct survey *survey, char **names, unsigned kinds)
 
     /* A bad name is refused here, so that every view may print names as they are. */
     for (size_t i = 0; names[i] != NULL && rc == SHMQ_OK; i++)
-        if (!is_in_survey(survey, names[i]))
+        if (!is_in_survey(survey, kinds, names[i]))
             rc = add_named(survey, kinds, names[i]);
     return exit_code_for(rc, NULL);
 }
@@ -141,6 +142,28 @@ int report_unreadable(const struct channel *channel)
 {
     report("%s", channel->error);
     return hint_and_exit_code(channel->rc, channel->name);
+}
+
+/* How many bytes at its start a valid name could have. */
+static size_t plain_length(const char *name)
+{
+    static const char allowed[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-";
+
+    return strspn(name, allowed);
+}
+
+bool is_plain_name(const char *name)
+{
+    return name[0] != '\0' && name[0] != '.' && name[0] != '-' && name[plain_length(name)] == '\0';
+}
+
+void mask_damaged_name(char *name)
+{
+    if (name[0] == '.' || name[0] == '-')
+        name[0] = '%';
+    while (*(name += plain_length(name)) != '\0')
+        *name++ = '%';
 }
 
 int name_width(const struct survey *survey)

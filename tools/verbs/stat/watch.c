@@ -10,6 +10,7 @@
 
 #include "common/messages.h"
 #include "common/signals.h"
+#include "os/clock.h"
 #include "verbs/stat/screen.h"
 #include "verbs/stat/stat.h"
 
@@ -117,7 +118,7 @@ static void draw_subscription(struct screen *screen, const shmq_stream_config *c
     show_lag(cells, config, s);
     cells[LEASED] = count_text(s->unacked, LEASED);
     cells[DEAD] = count_text(s->missed, DEAD);
-    snprintf(cells[PEERS].text, CELL_MAX, "-/%d", s->pid != 0 && !s->crashed);
+    snprintf(cells[PEERS].text, CELL_MAX, "-/%d", has_reader(s));
     if (earlier != NULL) /* what it missed also moved it on */
         cells[OUT] =
             rate_text(earlier->position + s->missed, s->position + earlier->missed, elapsed_ns);
@@ -234,7 +235,7 @@ static void draw_frame(const struct survey *survey, const struct survey *before)
 
 int watch(char **names, unsigned kinds, int64_t interval_ns)
 {
-    const struct timespec interval = {interval_ns / SHMQ_MS(1000), interval_ns % SHMQ_MS(1000)};
+    const struct timespec interval = clock_timespec(interval_ns);
     struct survey before = {0};
     int status = EXIT_SUCCESS;
 
