@@ -79,6 +79,32 @@ def test_an_error_that_comes_second_is_said_to_be_lost(run, name):
     run("shmq-recv", name)
 
 
+@pytest.mark.parametrize("verb", ["", "stream", "topic"])
+@pytest.mark.parametrize("first, second, is_lost", [
+    ("disk", "disk full", True),
+    ("disk full", "disk", True),
+    ("disk", "disk", False),
+    ("x", "x" * 300, True),
+    ("x" * 254, "x" * 255, True),
+    ("x" * 300, "x" * 300, False),
+    ("\U0001f4be" * 70, "\U0001f4be" * 70, False),
+], ids=["longer", "shorter", "same", "long", "just fits", "cut", "cut before a character"])
+def test_only_another_error_is_said_to_be_lost(run, name, verb, first, second, is_lost):
+    shmq = ["shmq", *verb.split()]
+    run(*shmq, "create", name)
+    assert run(*shmq, "complete", name, "--error", first).stderr == b""
+    assert (b"not get this" in run(*shmq, "complete", name, "--error", second).stderr) == is_lost
+
+
+@pytest.mark.parametrize("verb", ["", "stream"])
+def test_the_error_of_a_second_abort_is_said_to_be_lost(run, name, verb):
+    shmq = ["shmq", *verb.split()]
+    run(*shmq, "create", name)
+    run(*shmq, "complete", name)
+    assert run(*shmq, "complete", name, "--abort", "--error", "first").stderr == b""
+    assert b"not get this" in run(*shmq, "complete", name, "--abort", "--error", "second").stderr
+
+
 def test_wait_lasts_until_the_last_ack(run, spawn, name, stat, wait_for):
     run("shmq-send", name, "--create", "a")
     waiter = spawn("shmq-complete", name, "--wait")

@@ -1,6 +1,7 @@
 """shmq-topic, and topics as shmq-stat and shmq-rm see them."""
 import json
 import os
+import re
 import signal
 import struct
 
@@ -165,6 +166,27 @@ def test_one_name_may_be_of_every_kind(run, stat, name):
         assert stat(name)["kind"] == kind
         run("shmq-rm", name)
     assert b"no such" in run("shmq-rm", name, code=1).stderr
+
+
+def test_subscribe_takes_every_setting_that_the_help_lists(run, stat, name, subscribe):
+    listed = run("shmq-topic", "--help").stdout.decode().split("Settings for a new channel")[1]
+    settings = re.findall(r"^ +(--[a-z-]+)( [^ ]+)?", listed.split("\n\n")[0], re.MULTILINE)
+    values = {"--full": "wait", "--mode": "0600", "--group": os.getgid(), "--lease": "1s",
+              "--retry-delay": "1s", "--segment-format": 1}
+    assert len(settings) > 10
+    for option, takes_value in settings:
+        given = [option, values.get(option, 64)] if takes_value else [option]
+        refusal = run("shmq-topic", "subscribe", name, name, *given, code=2).stderr
+        assert b"needs --create" in refusal
+    status = stat(subscribe("--retry-delay", "2s", "--max-delayed", 7))
+    assert (status["retry_delay_seconds"], status["max_delayed"]) == (2, 7)
+
+
+def test_rm_takes_several_topics_and_goes_on_after_a_missing_one(run, own_directory):
+    for topic in "ab":
+        run("shmq-topic", "create", topic)
+    assert b"lists the topics" in run("shmq-topic", "rm", "a", "missing", "b", code=1).stderr
+    assert list(own_directory.iterdir()) == []
 
 
 def test_a_damaged_topic_is_named_and_can_be_removed(run, name):

@@ -7,24 +7,34 @@
 #include "os/clock.h"
 #include "verbs/verbs.h"
 
+#define UTF8_BYTES_MAX 4
+
 static const char *error;
 static bool abort_now, wait_until_done;
 static int64_t timeout_ns = SHMQ_FOREVER;
 
-bool is_another_error(const char *stored, const char *given)
+/* A long error is stored without its end, and without a character that the cut would split. */
+static bool is_stored_form(const char *stored, const char *given)
 {
-    return stored[0] == '\0' ? given[0] != '\0' : strncmp(stored, given, strlen(stored)) != 0;
+    size_t length = strlen(stored);
+    bool was_cut = strlen(given) > SHMQ_ERROR_MAX && length + UTF8_BYTES_MAX > SHMQ_ERROR_MAX;
+
+    return (was_cut ? strncmp(stored, given, length) : strcmp(stored, given)) == 0;
 }
 
-/* The first completion wins, which should not pass in silence when it loses an error. */
-static void report_lost_error(const char *name)
+void report_if_error_lost(const char *name, const char *stored, const char *given)
+{
+    if (given != NULL && !is_stored_form(stored, given))
+        report("\"%s\" was already completed, so its readers will not get this error", name);
+}
+
+static void check_stored_error(const char *name)
 {
     shmq_status *status;
 
-    if (shmq_stat(name, 0, &status) != SHMQ_OK)
+    if (error == NULL || shmq_stat(name, 0, &status) != SHMQ_OK)
         return;
-    if (is_another_error(status->error, error))
-        report("\"%s\" was already completed, so its readers will not get this error", name);
+    report_if_error_lost(name, status->error, error);
     shmq_status_free(status);
 }
 
@@ -49,17 +59,15 @@ static int run_complete(const struct operands *operands)
         return usage_error("--timeout limits --wait, which was not given");
     if (refuse_together((const char *[]){"abort", "wait", NULL}) != EXIT_SUCCESS)
         return EXIT_USAGE;
-    if (abort_now)
-        return exit_code_for(shmq_abort(name, error != NULL ? error : "no reason given"), name);
 
     shmq_cancel *cancel = catch_stop_signals();
     int64_t began_ns = clock_now_ns();
-    int rc = wait_until_done ? shmq_complete_within(name, error, cancel, timeout_ns)
-                             : shmq_complete(name, error);
+    int rc = abort_now         ? shmq_abort(name, error != NULL ? error : "no reason given")
+             : wait_until_done ? shmq_complete_within(name, error, cancel, timeout_ns)
+                               : shmq_complete(name, error);
     if (rc != SHMQ_OK)
         return exit_code_for(rc, name);
-    if (error != NULL)
-        report_lost_error(name);
+    check_stored_error(name);
     return wait_until_done ? wait_for_end(name, cancel, began_ns) : EXIT_SUCCESS;
 }
 

@@ -42,7 +42,7 @@ static int remove_one(const char *name, enum kind kind, bool force)
 
     int status = rc == SHMQ_OK || rc == SHMQ_EINVAL ? exit_code_for(rc, NULL) : EXIT_FAILURE;
     if (rc == SHMQ_ENOENT)
-        hint("\"shmq-stat\" lists the %s", kind == KIND_STREAM ? "streams" : "channels");
+        hint("\"shmq-stat\" lists the %ss", kind_name(kind == KIND_ANY ? KIND_CHANNEL : kind));
     else if (rc == SHMQ_EBUSY)
         hint("\"shmq-stat %s\" shows what is there; --force removes it all the same", name);
     else if (rc == SHMQ_ECORRUPT || rc == SHMQ_EVERSION)

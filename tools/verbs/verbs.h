@@ -25,7 +25,7 @@ extern const struct verb call_verb;
 /* rm.c: what shmq-rm does with names, which end with NULL. Returns the exit code. */
 int remove_objects(char **names, enum kind kind, bool force);
 
-/* complete.c: whether a completion's stored error, which may be cut short, is not the given one. */
-bool is_another_error(const char *stored, const char *given);
+/* complete.c: the first completion wins, so warn if an error was given and not stored. */
+void report_if_error_lost(const char *name, const char *stored, const char *given);
 
 #endif

@@ -116,8 +116,7 @@ static int await_end(const char *name, int64_t timeout_ns, shmq_stream_status **
 
 static int judge_end(const char *name, const shmq_stream_status *end)
 {
-    if (request.error != NULL && is_another_error(end->error, request.error))
-        report("\"%s\" was already completed, so its readers will not get this error", name);
+    report_if_error_lost(name, end->error, request.error);
     if (!option_given("wait"))
         return EXIT_SUCCESS;
     if (is_draining(end)) {
@@ -140,12 +139,10 @@ int stream_complete(char **operands)
         return usage_error("--timeout limits --wait, which was not given");
     if (refuse_together((const char *[]){"abort", "wait", NULL}) != EXIT_SUCCESS)
         return EXIT_USAGE;
-    if (request.abort)
-        return exit_code_for_stream(
-            shmq_stream_abort(name, request.error != NULL ? request.error : "no reason given"),
-            name);
 
-    int rc = shmq_stream_complete(name, request.error);
+    const char *reason = request.error != NULL ? request.error : "no reason given";
+    int rc =
+        request.abort ? shmq_stream_abort(name, reason) : shmq_stream_complete(name, request.error);
     if (rc == SHMQ_OK)
         rc = await_end(name, option_given("timeout") ? request.timeout_ns : request.wait_ns, &end);
     if (rc != SHMQ_OK)

@@ -161,30 +161,24 @@ static int complete_topic(void *topic)
     return shmq_topic_complete(topic, NULL);
 }
 
-static struct sender sender;
-
-static int publish_input(shmq_topic *topic, const char *name, char **messages)
-{
-    struct publisher p = {.topic = topic, .name = name};
-
-    (void)messages;
-    sender.writer = &p;
-    sender.max_size = EVENT_MAX;
-
-    int status = sender_run(&sender);
-    if (status == EXIT_SUCCESS && complete)
-        status = exit_code_for_topic(retry_while_busy(complete_topic, topic, timeout_ns), name);
-    print_totals(&p);
-    return status;
-}
-
 int publish_action(char **operands)
 {
-    sender = (struct sender){&calls, operands[0], operands + 1, .file = file,
-                             .timeout_ns = SHMQ_FOREVER};
-
+    struct publisher p = {.name = operands[0]};
+    struct sender sender = {&calls, p.name, operands + 1, .file = file, .timeout_ns = SHMQ_FOREVER};
     int status = sender_open_input(&sender);
-    return status == EXIT_SUCCESS ? run_with_handle(publish_input, operands) : status;
+
+    if (status == EXIT_SUCCESS)
+        status = open_topic(p.name, &p.topic);
+    if (status != EXIT_SUCCESS)
+        return status;
+    sender.writer = &p;
+    sender.max_size = EVENT_MAX;
+    status = sender_run(&sender);
+    if (status == EXIT_SUCCESS && complete)
+        status = exit_code_for_topic(retry_while_busy(complete_topic, p.topic, timeout_ns), p.name);
+    print_totals(&p);
+    shmq_topic_close(p.topic);
+    return status;
 }
 
 const struct verb_option publish_options[] = {

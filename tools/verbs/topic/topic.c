@@ -72,77 +72,76 @@ static int create_topic(char **name)
     return rc == SHMQ_EEXIST && if_missing ? EXIT_SUCCESS : exit_code_for(rc, NULL);
 }
 
-static int remove_topic(char **name)
+static int remove_topics(char **names)
 {
-    int rc = shmq_topic_remove(*name, force ? SHMQ_REMOVE_FORCE : 0);
-    int status = rc == SHMQ_ENOENT && force ? EXIT_SUCCESS : exit_code_for(rc, NULL);
-
-    if (rc == SHMQ_EBUSY || rc == SHMQ_ECORRUPT || rc == SHMQ_EVERSION)
-        hint("--force removes it all the same");
-    return status;
+    return remove_objects(names, KIND_TOPIC, force);
 }
 
-static int subscribe(shmq_topic *topic, const char *name, char **channel)
+int open_topic(const char *name, shmq_topic **out)
 {
-    shmq_config config = settings_config();
-    shmq_subscribe_options how = {sizeof how, (shmq_slow_policy)slow,
-                                  .create = create ? &config : NULL};
-    int rc = shmq_subscribe(topic, *channel, &how);
-    int status = exit_code_for_topic(rc, name);
-
-    if (rc == SHMQ_ENOENT)
-        hint("--create makes the channel");
-    return status;
-}
-
-static int unsubscribe(shmq_topic *topic, const char *name, char **channel)
-{
-    return exit_code_for_topic(shmq_unsubscribe(topic, *channel), name);
-}
-
-static int complete(shmq_topic *topic, const char *name, char **nothing)
-{
-    (void)nothing;
-    return exit_code_for_topic(shmq_topic_complete(topic, error), name);
-}
-
-int run_with_handle(int (*act)(shmq_topic *, const char *, char **), char **operands)
-{
-    const char *name = operands[0];
     shmq_topic_config config = topic_config();
     shmq_topic_options opening = {sizeof opening, .create = create ? &config : NULL,
                                   .wait_ns = wait_ns, .cancel = catch_stop_signals()};
     const char *setting = first_option_given(settings_options);
-    shmq_topic *topic;
 
     if (setting != NULL && !create)
         return usage_error("--%s is a setting for something new, so it needs --create", setting);
 
-    int rc = shmq_topic_open(name, &opening, &topic);
+    int rc = shmq_topic_open(name, &opening, out);
     int status = exit_code_for(rc, NULL);
 
     if (rc == SHMQ_ENOENT && !hint_at_other_kind(name, KIND_TOPIC))
         hint("\"shmq-topic create %s\" makes it, and \"shmq-stat\" lists the topics", name);
-    if (rc != SHMQ_OK)
+    return status;
+}
+
+static int subscribe(char **operands)
+{
+    shmq_config config = settings_config();
+    shmq_subscribe_options how = {sizeof how, (shmq_slow_policy)slow,
+                                  .create = create ? &config : NULL};
+    shmq_topic *topic = NULL;
+    int status = open_topic(operands[0], &topic);
+
+    if (status != EXIT_SUCCESS)
         return status;
-    status = act(topic, name, operands + 1);
+
+    int rc = shmq_subscribe(topic, operands[1], &how);
+    status = exit_code_for_topic(rc, operands[0]);
+    if (rc == SHMQ_ENOENT)
+        hint("--create makes the channel");
     shmq_topic_close(topic);
     return status;
 }
 
-static int subscribe_action(char **operands)
+static int unsubscribe(char **operands)
 {
-    return run_with_handle(subscribe, operands);
+    shmq_topic *topic = NULL;
+    int status = open_topic(operands[0], &topic);
+
+    if (status != EXIT_SUCCESS)
+        return status;
+    status = exit_code_for_topic(shmq_unsubscribe(topic, operands[1]), operands[0]);
+    shmq_topic_close(topic);
+    return status;
 }
 
-static int unsubscribe_action(char **operands)
+static int complete(char **operands)
 {
-    return run_with_handle(unsubscribe, operands);
-}
+    const char *name = operands[0];
+    shmq_topic *topic = NULL;
+    shmq_topic_status *end;
+    int status = open_topic(name, &topic);
 
-static int complete_action(char **operands)
-{
-    return run_with_handle(complete, operands);
+    if (status != EXIT_SUCCESS)
+        return status;
+    status = exit_code_for_topic(shmq_topic_complete(topic, error), name);
+    shmq_topic_close(topic);
+    if (status == EXIT_SUCCESS && shmq_topic_stat(name, 0, &end) == SHMQ_OK) {
+        report_if_error_lost(name, end->error, error);
+        shmq_topic_status_free(end);
+    }
+    return status;
 }
 
 #define SHARING " mode group containers "
@@ -150,14 +149,14 @@ static int complete_action(char **operands)
 static const struct action actions[] = {
     {"create", 1, 1, " if-missing max-subscriptions" SHARING, create_topic},
     {"subscribe", 2, 2,
-     " create wait slow capacity max-size memory full max-deliveries lease single-reader "
-     "spare-slots max-participants segment-format" SHARING,
-     subscribe_action},
-    {"unsubscribe", 2, 2, "", unsubscribe_action},
+     " create wait slow capacity max-size memory full max-deliveries lease retry-delay max-delayed "
+     "single-writer single-reader writers spare-slots max-participants segment-format" SHARING,
+     subscribe},
+    {"unsubscribe", 2, 2, "", unsubscribe},
     {"publish", 1, ANY_NUMBER, " create wait file timeout complete json null format" SHARING,
      publish_action},
-    {"complete", 1, 1, " error ", complete_action},
-    {"rm", 1, 1, " force ", remove_topic},
+    {"complete", 1, 1, " error ", complete},
+    {"rm", 1, ANY_NUMBER, " force ", remove_topics},
     {0},
 };
 
@@ -174,14 +173,15 @@ const struct verb topic_verb = {
              "unsubscribe TOPIC CHANNEL\n"
              "publish TOPIC [MESSAGE...]\n"
              "complete TOPIC\n"
-             "rm TOPIC",
+             "rm TOPIC...",
     .description =
         "A topic is a list of channels, and each gets a copy of what is published after it has "
         "subscribed. Read them as any other. When one is full, its --slow policy has the publisher "
         "wait, leave that event out, or end the subscription with an error that its readers see.\n"
         "publish sends each MESSAGE or, with none, each record of stdin, and says on stderr what "
         "became of them. complete completes every subscribed channel; so does rm, with an error, "
-        "if the topic was still open. unsubscribe leaves the channel open.",
+        "if the topic was still open. unsubscribe leaves the channel open. A publisher does not "
+        "count towards a channel's --writers.",
     .example = "shmq-topic subscribe news archive --create\n"
                "shmq-topic subscribe news screen --create --capacity 16 --slow drop\n"
                "seq 100 | shmq-topic publish news --complete\n"

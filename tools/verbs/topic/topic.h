@@ -10,8 +10,8 @@
 int exit_code_for_topic(int rc, const char *name);
 int hint_and_exit_code_for_topic(int rc, const char *name);
 
-/* topic.c. Open the topic that operands[0] names, and call act() with the other operands. */
-int run_with_handle(int (*act)(shmq_topic *topic, const char *name, char **rest), char **operands);
+/* topic.c. Open the topic as the options say. Returns the exit code. */
+int open_topic(const char *name, shmq_topic **out);
 
 /* publish.c */
 extern const struct verb_option publish_options[];
