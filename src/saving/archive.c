@@ -185,11 +185,16 @@ int archive_finish(struct archive *a)
     return a->rc;
 }
 
+int archive_check_keeps(int fd)
+{
+    if (type_of(fd) == S_IFCHR)
+        return error_set(SHMQ_EINVAL, "the file is a device that keeps nothing");
+    return SHMQ_OK;
+}
+
 int archive_await_safety(struct archive *a)
 {
     mode_t type = type_of(a->fd);
-    if (type == S_IFCHR)
-        return error_set(SHMQ_EINVAL, "the file is a device that keeps nothing");
     bool has_reader = true;
     for (int unread; type == S_IFIFO;) {
         if (ioctl(a->fd, FIONREAD, &unread) != 0)

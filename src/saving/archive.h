@@ -34,6 +34,9 @@ int archive_open(struct archive *a, int fd, bool reading);
 /* Write or check the file's end. A file that was written is then synced, if it can be. */
 int archive_finish(struct archive *a);
 
+/* Before a file is written: fail if it could never be safe in fd. */
+int archive_check_keeps(int fd);
+
 /* After a file was written: fail unless it has been synced or taken by whoever reads it. */
 int archive_await_safety(struct archive *a);
 

@@ -223,8 +223,6 @@ static int write_file(struct channel_save *s, struct save *save)
 {
     struct channel *ch = &s->ch;
     struct archive *a = s->archive = &save->archive;
-    if (archive_open(a, a->fd, false) != SHMQ_OK)
-        return a->rc;
     s->now_ns = segment_now_ns(&ch->segment);
     snapshot_take(ch, &s->snapshot);
     save_origin(save, SAVED_CHANNEL, ch->identity, &ch->segment);
@@ -299,7 +297,10 @@ int channel_save(const char *name, struct save *save)
         return error_from_errno("starting");
     int rc = channel_open(name, save->removing ? SEGMENT_WRITE : SEGMENT_READ, &s->ch);
     if (rc == SHMQ_OK) {
-        rc = save->removing ? save_and_remove(s, save) : save_in_place(s, save);
+        /* This writes, so a file that takes nothing fails before any lease is taken back. */
+        rc = archive_open(&save->archive, save->archive.fd, false);
+        if (rc == SHMQ_OK)
+            rc = save->removing ? save_and_remove(s, save) : save_in_place(s, save);
         channel_close(&s->ch);
     }
     free(s);

@@ -14,9 +14,11 @@ static int save_with(int (*write_object)(const char *, struct save *), const cha
     int rc = options_import(&save.options, sizeof save.options, options);
     if (rc == SHMQ_OK)
         rc = object_check_flags(save.options.flags, SHMQ_SAVE_REMOVE);
+    save.removing = save.options.flags & SHMQ_SAVE_REMOVE;
+    if (rc == SHMQ_OK && save.removing)
+        rc = archive_check_keeps(fd);
     if (rc != SHMQ_OK)
         return rc;
-    save.removing = save.options.flags & SHMQ_SAVE_REMOVE;
     save.archive.fd = fd;
     rc = write_object(name, &save);
     archive_close(&save.archive, false);

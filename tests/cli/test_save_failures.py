@@ -102,6 +102,19 @@ def test_nothing_is_removed_unless_the_file_is_safe(kind, run, device):
     assert kind.exists()
 
 
+@pytest.mark.parametrize("path, mode", [("/dev/null", "wb"), (__file__, "rb")],
+                         ids=["device", "read-only"])
+def test_an_output_that_cannot_be_used_disturbs_nobody(kind, run, hold, stat, path, mode):
+    kind.create()
+    run(*kind.command("send"), "a")
+    if not kind.is_stream:
+        hold(kind.name, "lease", 1)
+    with open(path, mode) as output:
+        assert run("shmq-save", kind.name, "--remove", stdout=output, code=None).returncode
+    run(*kind.command("send"), "b")
+    assert kind.is_stream or stat(kind.name)["leased"] == 1
+
+
 def test_an_output_named_by_a_dash_is_stdout(kind, run, tmp_path):
     kind.fill()
     saved = run("shmq-save", kind.name, "--remove", "--output", "-", cwd=tmp_path).stdout
