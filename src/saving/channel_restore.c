@@ -12,6 +12,8 @@
 #include "channel/state/provenance.h"
 #include "saving/channel.h"
 
+#include <bsd/stdlib.h>
+
 #define NO_WRITER UINT64_MAX /* a serial that is never drawn */
 
 struct channel_restore {
@@ -217,6 +219,7 @@ static int fill(const struct segment *segment, void *context)
     struct channel_restore *r = context;
     struct shared *shared = (struct shared *)segment->header;
     shared->settings.identity = r->identity;
+    shared->settings.incarnation = arc4random(); /* in format 1 too, for the sake of tickets */
     shared->settings.checksum = settings_checksum(&shared->settings, shared->header.version);
     shared->spare_settings = shared->settings;
     r->ch.segment = *segment;

@@ -70,6 +70,25 @@ static void lease_that_a_removing_save_took_cannot_be_acked(void **state)
     assert_int_equal(shmq_attempt(&msg), 2);
 }
 
+static void ticket_from_before_a_restore_has_an_unknown_fate(void **state)
+{
+    struct ends e = open_ends(NULL);
+    shmq_ticket tickets[2];
+    for (size_t i = 0; i < COUNT_OF(tickets); i++) {
+        shmq_buffer buffer;
+        assert_ok(shmq_reserve(e.w, 1, &buffer, PATIENCE));
+        *(char *)buffer.data = 'x';
+        assert_ok(shmq_commit_tracked(e.w, &buffer, &tickets[i], PATIENCE));
+    }
+    shmq_msg first = take(e.r, "x");
+    assert_ok(shmq_ack(e.r, &first)); /* so the restore moves the second to another slot */
+    e = reopen(e.name, save(e.name));
+    shmq_outcome outcome;
+    assert_ok(shmq_track(e.w, &tickets[1], &outcome));
+    assert_int_equal(outcome.fate, SHMQ_FATE_UNKNOWN);
+    assert_rc(SHMQ_EINVAL, shmq_purge(e.w, &tickets[1]));
+}
+
 static void times_stand_still_in_the_file(void **state)
 {
     struct ends e = open_ends(NULL);
@@ -124,6 +143,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(input_that_was_forwarded_is_not_forwarded_again),
         TEST(lease_that_a_removing_save_took_cannot_be_acked),
+        TEST(ticket_from_before_a_restore_has_an_unknown_fate),
         TEST(times_stand_still_in_the_file),
         TEST(abort_is_kept),
         TEST(no_changed_byte_and_no_short_file_is_restored),

@@ -3,7 +3,8 @@
  *
  * Which message each became is kept in a file beside the channel. That lasts as long as the channel
  * can, so a puller that starts again picks up where the last one was killed. Redis has the truth
- * about what is pending: losing the ledger, or a line of it, only makes repeats.
+ * about what is pending: losing the ledger, or a line of it, only makes repeats. A restored
+ * channel knows nothing of older tickets, so their lines are dropped as soon as they are looked at.
  */
 #ifndef BRIDGE_LEDGER_H
 #define BRIDGE_LEDGER_H

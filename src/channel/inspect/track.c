@@ -6,6 +6,10 @@
  * message that has left its slot was acked, unless the note says otherwise. Only a later message's
  * note can wipe the mark out, and by then the drain has been counted: if the drained total has not
  * moved since the message was last seen, there was no mark.
+ *
+ * None of that holds over a restore, which moves messages to other slots, and may lack some and
+ * give their ids out again. So a ticket has the channel's incarnation, in its last field. Release
+ * 0.1 left 0 there, which is the incarnation of every channel that it made.
  */
 #include "channel/api/internal.h"
 #include "channel/api/reader.h"
@@ -69,16 +73,20 @@ int shmq_commit_tracked(shmq_writer *w, shmq_buffer *buffer, shmq_ticket *ticket
     uint64_t drained = total_read(ch, TOTAL_DRAINED);
     rc = shmq_commit(w, buffer, timeout_ns);
     if (rc == SHMQ_OK)
-        *ticket = (shmq_ticket){.id = buffer->id, .drained_ = drained, .slot_ = buffer->slot_};
+        *ticket = (shmq_ticket){buffer->id, drained, buffer->slot_, ch->incarnation};
     return rc;
 }
 
-static int check_ticket(const shmq_writer *w, const shmq_ticket *ticket)
+static bool is_of_other_incarnation(const struct channel *ch, const shmq_ticket *ticket)
 {
-    int rc = check_given(w, ticket, "ticket");
-    if (rc == SHMQ_OK && (!ticket->id || ticket->slot_ >= w->handle.ch.slot_count))
+    return ticket->id && ticket->unused_ != ch->incarnation;
+}
+
+static int check_ticket(const struct channel *ch, const shmq_ticket *ticket)
+{
+    if (!ticket->id || ticket->slot_ >= ch->slot_count || is_of_other_incarnation(ch, ticket))
         return error_set(SHMQ_EINVAL, "the ticket is not one of this channel's");
-    return rc;
+    return SHMQ_OK;
 }
 
 /* Ids are never reused, so if the id still matches, the word that was read before it is its own. */
@@ -101,6 +109,14 @@ static shmq_fate how_it_left(const struct channel *ch, const shmq_ticket *ticket
 
 static int track(const struct channel *ch, shmq_ticket *ticket, shmq_outcome *outcome)
 {
+    if (is_of_other_incarnation(ch, ticket)) {
+        *outcome = (shmq_outcome){.fate = SHMQ_FATE_UNKNOWN};
+        return SHMQ_OK;
+    }
+    int rc = check_ticket(ch, ticket);
+    if (rc != SHMQ_OK)
+        return rc;
+
     uint64_t drained = total_read(ch, TOTAL_DRAINED);
     uint64_t word;
     if (!is_in_slot(ch, ticket, &word)) {
@@ -126,7 +142,7 @@ static int track(const struct channel *ch, shmq_ticket *ticket, shmq_outcome *ou
 
 int shmq_track(const shmq_writer *w, shmq_ticket *ticket, shmq_outcome *outcome)
 {
-    int rc = check_ticket(w, ticket);
+    int rc = check_given(w, ticket, "ticket");
     if (rc == SHMQ_OK)
         rc = outcome ? track(&w->handle.ch, ticket, outcome)
                      : error_set(SHMQ_EINVAL, "outcome is NULL");
@@ -152,7 +168,9 @@ int writer_purge(shmq_writer *w, const shmq_ticket *ticket, int64_t lock_wait_ns
 
 int shmq_purge(shmq_writer *w, const shmq_ticket *ticket)
 {
-    int rc = check_ticket(w, ticket);
+    int rc = check_given(w, ticket, "ticket");
+    if (rc == SHMQ_OK)
+        rc = check_ticket(&w->handle.ch, ticket);
     if (rc == SHMQ_OK)
         rc = writer_purge(w, ticket, 0);
     return error_context(rc, "purge from", handle_name(handle_of(w)));
