@@ -6,11 +6,9 @@
 #define SHMQ_SAVING_RECORDS_H
 
 #include "saving/archive.h"
+#include "saving/closed.h"
 
 #include <shmq/save.h>
-
-/* The error with which a removing save ends its channel or stream. No file has such an end. */
-#define CLOSED_BY_SAVE "it was closed to be saved and removed"
 
 enum saved_kind {
     SAVED_CHANNEL = 1,

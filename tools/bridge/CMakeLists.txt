@@ -8,6 +8,7 @@ endif()
 # All but TLS, so that the tests can also link a bridge without it.
 add_library(shmq_bridge_objects OBJECT
   address.c
+  channel.c
   dead.c
   entry.c
   intake.c

@@ -121,7 +121,8 @@ static enum step receive_some(struct link *link)
 static enum step wait_for(struct link *link, short event, int64_t timeout_ns, bool *ready)
 {
     struct pollfd socket = {.fd = link->redis->fd, .events = event};
-    struct timespec slice = timespec_of(MIN(timeout_ns, link->pulse ? link->pulse_ns : SLICE_NS));
+    struct timespec slice =
+        clock_timespec(MIN(timeout_ns, link->pulse ? link->pulse_ns : SLICE_NS));
 
     *ready = ppoll(&socket, 1, &slice, NULL) > 0;
     if (link->pulse != NULL)

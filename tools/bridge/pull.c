@@ -8,6 +8,7 @@
 
 #include <sys/param.h>
 
+#include "bridge/channel.h"
 #include "bridge/retry.h"
 #include "common/signals.h"
 
@@ -95,11 +96,10 @@ enum named {
 
 static enum named look_up_channel(const struct puller *p)
 {
-    shmq_status *status = NULL;
+    shmq_status *status = own_status(shmq_writer_identity(p->writer));
     enum named named = NAMED_GONE;
 
-    if (shmq_stat(job.channel, 0, &status) == SHMQ_OK &&
-        status->identity == shmq_writer_identity(p->writer))
+    if (status != NULL)
         named = status->aborted ? NAMED_ABORTED : NAMED_USABLE;
     shmq_status_free(status);
     return named;
@@ -205,9 +205,12 @@ static enum step run_loop(struct puller *p)
         step = give_up_unsent(p);
     if (step == STEP_OK)
         step = stream_remove_consumers(&p->link, true);
-    if (step == STEP_OK && loop.channel != SHMQ_OK && stop_signal() == 0)
-        step = explain_early_end(p);
-    return step;
+    if (step != STEP_OK || stop_signal() != 0)
+        return step;
+    /* Even if the stream has ended, the restored channel may have yet to be told. */
+    if (is_closed_by_save(shmq_room(p->writer, &loop.places)))
+        return step_for_save();
+    return loop.channel != SHMQ_OK ? explain_early_end(p) : STEP_OK;
 }
 
 static enum step session(void *context)

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "bridge/channel.h"
 #include "bridge/entry.h"
 #include "bridge/retry.h"
 #include "bridge/stream.h"
@@ -161,10 +162,10 @@ static size_t room_in_stream(const struct pusher *p)
  */
 static bool channel_may_have_ended(struct pusher *p)
 {
-    shmq_status *status = NULL;
+    shmq_status *status = own_status(p->identity);
     bool was_nameless = p->nameless;
 
-    p->nameless = shmq_stat(job.channel, 0, &status) != SHMQ_OK || status->identity != p->identity;
+    p->nameless = status == NULL;
     shmq_status_free(status);
     if (p->nameless)
         return !was_nameless;
@@ -202,21 +203,19 @@ static enum step wait_for_room(struct pusher *p, size_t *room)
 /* Keep the error in its own words, and tell of what will never cross. */
 static void note_end(struct pusher *p, int end)
 {
-    shmq_status *status = NULL;
-
     p->end = end;
     if (end == SHMQ_EFAILED) {
         report("%s", shmq_last_error());
         p->error = must(strdup(shmq_last_error()));
     }
-    if (shmq_stat(job.channel, 0, &status) != SHMQ_OK)
+    shmq_status *status = own_status(p->identity);
+    if (status == NULL)
         return;
-    bool ours = status->identity == p->identity;
-    if (ours && end == SHMQ_EFAILED) {
+    if (end == SHMQ_EFAILED) {
         free(p->error);
         p->error = must(strdup(status->error));
     }
-    if (ours && status->dead > 0)
+    if (status->dead > 0)
         report("\"%s\" has %" PRIu64 " dead letter%s, which did not cross", job.channel,
                status->dead, plural(status->dead));
     shmq_status_free(status);
@@ -236,6 +235,8 @@ static enum step take_turn(struct pusher *p)
     p->renewed_ns = clock_now_ns();
     if (rc == SHMQ_OK)
         return forward_batch(p);
+    if (is_closed_by_save(rc))
+        return step_for_save();
     if (rc == SHMQ_ECLOSED || rc == SHMQ_EFAILED)
         note_end(p, rc);
     else if (rc != SHMQ_ETIMEDOUT && rc != SHMQ_ECANCELED)

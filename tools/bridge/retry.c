@@ -85,14 +85,9 @@ int64_t longer_pause(int64_t pause_ns, int64_t most_ns)
     return MIN(MAX(2 * pause_ns, PAUSE_MIN_NS), most_ns);
 }
 
-struct timespec timespec_of(int64_t ns)
-{
-    return (struct timespec){ns / SHMQ_MS(1000), ns % SHMQ_MS(1000)};
-}
-
 void pause_for(int64_t pause_ns)
 {
-    struct timespec pause = timespec_of(pause_ns);
+    struct timespec pause = clock_timespec(pause_ns);
 
     if (pause_ns > 0)
         nanosleep(&pause, NULL);

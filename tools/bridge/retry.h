@@ -31,6 +31,4 @@ int64_t longer_pause(int64_t pause_ns, int64_t most_ns);
 /* A signal ends it early. */
 void pause_for(int64_t pause_ns);
 
-struct timespec timespec_of(int64_t ns);
-
 #endif
