@@ -50,6 +50,7 @@ typedef struct shmq_save_options {
  * it aborted with its name; a file that is saved from it then does not have that abort.
  *
  * Returns SHMQ_OK, SHMQ_ENOENT, SHMQ_EACCES, SHMQ_EBUSY, or SHMQ_ENOSPC or SHMQ_ESYSTEM for fd.
+ * SHMQ_SAVE_REMOVE gives SHMQ_EINVAL for a device that keeps nothing, such as /dev/null.
  */
 int shmq_save(const char *name, int fd, const shmq_save_options *options);
 

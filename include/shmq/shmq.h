@@ -600,7 +600,7 @@ typedef struct shmq_ticket {
     uint64_t id;
     uint64_t drained_;
     uint32_t slot_;
-    uint32_t unused_;
+    uint32_t incarnation_;
 } shmq_ticket;
 
 typedef enum shmq_fate {
@@ -610,7 +610,8 @@ typedef enum shmq_fate {
     SHMQ_FATE_ACKED,
     SHMQ_FATE_DRAINED,
     /* Acked or drained. Since the ticket was last used, a drain has freed something and a later
-     * message has taken the place where this one's end was recorded. */
+     * message has taken the place where this one's end was recorded. A ticket from before
+     * shmq_restore() gives this too, and its message may still be in the channel. */
     SHMQ_FATE_UNKNOWN,
 } shmq_fate;
 
@@ -634,7 +635,8 @@ int shmq_track(const shmq_writer *w, shmq_ticket *ticket, shmq_outcome *outcome)
 /*
  * Free one dead letter, which counts as drained.
  *
- * Returns SHMQ_OK, SHMQ_EBUSY, or SHMQ_ESTALE if the message is not a dead letter.
+ * Returns SHMQ_OK, SHMQ_EBUSY, SHMQ_ESTALE if the message is not a dead letter, or SHMQ_EINVAL if
+ * the ticket is from before shmq_restore().
  */
 int shmq_purge(shmq_writer *w, const shmq_ticket *ticket);
 

@@ -72,9 +72,10 @@ static int save_to(const char *name, int fd, struct draft *draft)
     if (rc == SHMQ_ENOENT)
         hint("\"shmq-stat\" lists the channels and streams");
     else if (removing)
-        hint("it was not removed%s", is_stream ? ", but may be closed to sends until it has been "
-                                                 "saved and restored"
-                                               : "");
+        hint("it was not removed%s",
+             is_stream && rc != SHMQ_EINVAL
+                 ? ", but may be closed to sends until it has been saved and restored"
+                 : "");
     return rc == SHMQ_EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 }
 

@@ -8,8 +8,8 @@
  * moved since the message was last seen, there was no mark.
  *
  * None of that holds over a restore, which moves messages to other slots, and may lack some and
- * give their ids out again. So a ticket has the channel's incarnation, in its last field. Release
- * 0.1 left 0 there, which is the incarnation of every channel that it made.
+ * give their ids out again. So a ticket has the channel's incarnation. Release
+ * 0.1 left 0 in that field, which is the incarnation of every channel that it made.
  */
 #include "channel/api/internal.h"
 #include "channel/api/reader.h"
@@ -79,7 +79,7 @@ int shmq_commit_tracked(shmq_writer *w, shmq_buffer *buffer, shmq_ticket *ticket
 
 static bool is_of_other_incarnation(const struct channel *ch, const shmq_ticket *ticket)
 {
-    return ticket->id && ticket->unused_ != ch->incarnation;
+    return ticket->id && ticket->incarnation_ != ch->incarnation;
 }
 
 static int check_ticket(const struct channel *ch, const shmq_ticket *ticket)

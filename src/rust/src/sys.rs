@@ -237,7 +237,7 @@ pub struct shmq_ticket {
     pub id: u64,
     pub drained_: u64,
     pub slot_: u32,
-    pub unused_: u32,
+    pub incarnation_: u32,
 }
 
 #[repr(C)] #[derive(Clone, Copy, Debug)]
