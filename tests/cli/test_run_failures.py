@@ -1,4 +1,5 @@
 """How shmq-run retries, gives up and aborts."""
+import fcntl
 import os
 import pty
 import random
@@ -131,6 +132,49 @@ def test_a_failure_does_not_cut_short_the_file_that_is_fed_back(run, tmp_path):
     assert (done.stdout == data, read(tmp_path / "failed")) == (True, b"a\0b\n")
     assert (tmp_path / "failed").stat().st_mode & 0o777 == 0o640
     assert sorted(os.listdir(tmp_path)) == ["failed", "link"]
+
+
+@pytest.fixture(params=["failed", "f" * 255], ids=["replaced", "no-room-for-a-twin"])
+def failed(request, tmp_path):
+    return tmp_path / request.param
+
+
+def feed_back(failed):
+    return "sh", "-c", 'cat "$0" | shmq-run -j 1 --failed "$0" "$@"', failed
+
+
+@pytest.mark.parametrize("old", [seq(100), seq(100)[:-1]], ids=["whole", "unterminated"])
+def test_an_abort_keeps_the_inputs_that_were_fed_back(run, failed, old):
+    failed.write_bytes(old)
+    done = run(*feed_back(failed), "--on-error", "abort", "--", "false", code=1)
+    assert read(failed) == seq(100) + b"1\n" and b"keeps its old contents" in done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_keeps_the_inputs_that_were_fed_back(spawn, failed, number):
+    failed.write_bytes(seq(100))
+    child = spawn("shmq-run", "-j", 1, "--failed", failed, "--", "expr", "{}", "-", 1)
+    feed(child, seq(2))
+    assert child.stdout.readline() + child.stdout.readline() == b"0\n1\n"
+    child.send_signal(number)
+    assert child.wait(60) == 128 + number
+    assert read(failed) == seq(100) + b"1\n"
+
+
+def test_new_failures_are_not_fed_back_to_the_run_that_had_them(run, failed):
+    bad = lines(str(n) * 100000 for n in range(9))
+    failed.write_bytes(b"fine\n" + bad)
+    run(*feed_back(failed), "--capacity", 1, "--", "test", "fine", "=", code=1)
+    assert read(failed) == bad
+
+
+def test_a_file_that_cannot_be_emptied_fails_the_run(run):
+    with open(os.memfd_create("failed", os.MFD_ALLOW_SEALING), "wb", buffering=0) as file:
+        file.write(b"old\n")
+        fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        done = run("shmq-run", "--failed", f"/dev/fd/{file.fileno()}", "--", "true", input="a",
+                   pass_fds=[file.fileno()], code=1)
+    assert b"cannot update" in done.stderr
 
 
 def test_a_mistyped_command_leaves_the_failed_inputs(run, tmp_path):

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,9 +31,10 @@ int failed_open(struct failed_file *file, const char *joblog)
     /* As with --failed /dev/stderr. With an offset of its own, each would write over the other. */
     if (is_open_as(path, STDOUT_FILENO))
         file->writer.fd = STDOUT_FILENO;
-    file->is_fresh = path == NULL || is_open_as(path, file->writer.fd);
-    if (file->is_fresh)
+    if (path == NULL || is_open_as(path, file->writer.fd)) {
+        file->state = FAILED_FRESH;
         return EXIT_SUCCESS;
+    }
 
     file->writer.fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0666);
     if (file->writer.fd < 0) {
@@ -44,50 +46,110 @@ int failed_open(struct failed_file *file, const char *joblog)
     return EXIT_SUCCESS;
 }
 
-/* Give the name to an empty twin. Returns its descriptor, or -1 with nothing changed. */
-static int replace(const char *path, const struct stat *old)
+/* Append what one file holds from an offset on to another. Returns 0 or an errno. */
+static int copy(int from, off_t offset, int to)
+{
+    struct record_writer writer = {.fd = to, .format = FORMAT_RAW};
+    char chunk[64 << 10];
+    int error = 0;
+
+    for (ssize_t got; error == 0 && (got = pread(from, chunk, sizeof chunk, offset)) != 0;
+         offset += got)
+        error = got < 0 ? errno : record_put(&writer, chunk, (size_t)got);
+    if (error == 0)
+        error = record_flush(&writer);
+    record_writer_free(&writer);
+    return error;
+}
+
+/*
+ * Give the name to a twin that holds what the descriptor from does, from an offset on, or nothing
+ * if from is -1. Write to the twin from now on. False is a failure that changed nothing.
+ */
+static bool replace(struct failed_file *file, int from, off_t offset)
 {
     char target[PATH_MAX], twin[PATH_MAX + sizeof ".XXXXXX"];
+    struct stat old;
 
-    if (realpath(path, target) == NULL)
-        return -1;
+    if (fstat(file->writer.fd, &old) != 0 || realpath(file->path, target) == NULL)
+        return false;
     snprintf(twin, sizeof twin, "%s.XXXXXX", target);
 
     int fd = mkostemp(twin, O_APPEND | O_CLOEXEC);
-    if (fd < 0 || (fchown(fd, old->st_uid, old->st_gid) == 0 &&
-                   fchmod(fd, old->st_mode & ACCESSPERMS) == 0 && rename(twin, target) == 0))
-        return fd;
-    unlink(twin);
-    close(fd);
-    return -1;
+    if (fd < 0)
+        return false;
+    bool replaced = fchown(fd, old.st_uid, old.st_gid) == 0 &&
+                    fchmod(fd, old.st_mode & ACCESSPERMS) == 0 &&
+                    (from < 0 || copy(from, offset, fd) == 0) && rename(twin, target) == 0;
+    if (!replaced)
+        unlink(twin);
+    close(replaced ? file->writer.fd : fd);
+    if (replaced)
+        file->writer.fd = fd;
+    return replaced;
 }
 
-/* Truncating is the last resort, since it cuts short a "cat FILE |" that is still reading. */
-int failed_empty(struct failed_file *file)
+static off_t size_of(int fd)
 {
-    struct stat old;
+    struct stat file;
 
-    if (file->is_fresh)
-        return 0;
-    file->is_fresh = true;
-    if (fstat(file->writer.fd, &old) != 0)
-        return errno;
-    if (!S_ISREG(old.st_mode) || old.st_size == 0)
-        return 0;
+    return fstat(fd, &file) == 0 && S_ISREG(file.st_mode) ? file.st_size : 0;
+}
 
-    int fd = replace(file->path, &old);
-    if (fd < 0)
-        return ftruncate(file->writer.fd, 0) == 0 ? 0 : errno;
-    close(file->writer.fd);
-    file->writer.fd = fd;
-    return 0;
+static int empty(struct failed_file *file)
+{
+    file->state = FAILED_FRESH;
+    if (size_of(file->writer.fd) == 0 || replace(file, -1, 0))
+        return 0;
+    return ftruncate(file->writer.fd, 0) == 0 ? 0 : errno;
+}
+
+/* The old file must not grow, or a "cat FILE |" that is still reading would feed failures in again.
+ */
+static int keep_old(struct failed_file *file)
+{
+    off_t size = size_of(file->writer.fd);
+    int old = size > 0 && file->may_be_input ? open(file->path, O_RDONLY | O_CLOEXEC) : -1;
+    char terminator = record_terminator(file->writer.format), last = terminator;
+
+    if (old < 0)
+        return empty(file);
+    bool is_cut = record_has_terminator(file->writer.format) &&
+                  pread(old, &last, 1, size - 1) == 1 && last != terminator;
+    bool replaced = replace(file, old, 0);
+    close(old);
+    if (!replaced) {
+        int memory = memfd_create("failed", MFD_CLOEXEC);
+
+        if (memory < 0)
+            return errno;
+        file->named_fd = file->writer.fd;
+        file->writer.fd = memory;
+    }
+    file->state = replaced ? FAILED_MIXED : FAILED_HELD;
+    file->new_offset = size_of(file->writer.fd) + is_cut;
+    return is_cut ? record_put(&file->writer, "", 0) : 0;
 }
 
 int failed_put(struct failed_file *file, const void *data, size_t size)
 {
-    int error = failed_empty(file);
+    int error = file->state == FAILED_OLD ? keep_old(file) : 0;
 
     if (error == 0)
         error = record_put(&file->writer, data, size);
     return error == 0 ? record_flush(&file->writer) : error;
+}
+
+int failed_end(struct failed_file *file, bool is_settled)
+{
+    if (file->state == FAILED_HELD) {
+        if (is_settled && ftruncate(file->named_fd, 0) != 0)
+            return errno;
+        return copy(file->writer.fd, is_settled ? file->new_offset : 0, file->named_fd);
+    }
+    if (!is_settled || file->state == FAILED_FRESH)
+        return 0;
+    if (file->state == FAILED_OLD)
+        return empty(file);
+    return replace(file, file->writer.fd, file->new_offset) ? 0 : errno;
 }

@@ -168,6 +168,7 @@ void narration_attach(struct narration *narration, shmq_pipeline_options *option
     narration->on_terminal = isatty(STDERR_FILENO);
     narration->failed.writer =
         (struct record_writer){.fd = STDERR_FILENO, .format = chosen_format()};
+    narration->failed.may_be_input = options->input_channel == NULL;
     narration->results = (struct record_writer){.fd = STDOUT_FILENO, .format = chosen_format()};
     narration->errors = (struct record_writer){.fd = STDERR_FILENO, .format = FORMAT_RAW};
     options->context = narration;
@@ -206,16 +207,19 @@ static void summarise_failed(const struct narration *narration, uint64_t count)
         report("%" PRIu64 " input%s failed; --failed FILE saves such inputs", count, plural(count));
 }
 
-void narration_end(struct narration *narration, int rc, const shmq_pipeline_report *outcome)
+bool narration_end(struct narration *narration, int rc, const shmq_pipeline_report *outcome)
 {
     bool ran = rc == SHMQ_OK || rc == SHMQ_EFAILED || rc == SHMQ_ECANCELED;
     uint64_t finished = outcome->done + outcome->failed + outcome->skipped;
-    /* After any other ending, what it holds may be inputs that were fed back and are not done. */
-    int error = rc == SHMQ_OK ? failed_empty(&narration->failed) : 0;
+    bool is_settled = rc == SHMQ_OK || (rc == SHMQ_EFAILED && outcome->failure == NULL);
+    int error = failed_end(&narration->failed, is_settled);
 
     clear_line(narration);
     if (error != 0)
-        report("cannot empty \"%s\": %s", narration->failed.path, strerror(error));
+        report("cannot update \"%s\": %s", narration->failed.path, strerror(error));
+    else if (!is_settled && narration->failed.state >= FAILED_MIXED)
+        report("\"%s\" keeps its old contents too, since the run did not finish",
+               narration->failed.path);
     if (ran && narration->shows_progress)
         show_progress(narration, outcome, true);
     if (outcome->failure != NULL)
@@ -229,4 +233,5 @@ void narration_end(struct narration *narration, int rc, const shmq_pipeline_repo
     record_writer_free(&narration->failed.writer);
     record_writer_free(&narration->results);
     record_writer_free(&narration->errors);
+    return error == 0;
 }

@@ -29,7 +29,10 @@ void narration_attach(struct narration *narration, shmq_pipeline_options *option
 /* Open the file for failed inputs. Reports a failure, and returns the exit code. */
 int narration_begin(struct narration *narration);
 
-/* Say how the run ended, if it ran. rc is what shmq_pipeline_run() returned. */
-void narration_end(struct narration *narration, int rc, const shmq_pipeline_report *outcome);
+/*
+ * Say how the run ended, if it ran. rc is what shmq_pipeline_run() returned. Returns false if the
+ * file for failed inputs could not be brought up to date.
+ */
+bool narration_end(struct narration *narration, int rc, const shmq_pipeline_report *outcome);
 
 #endif

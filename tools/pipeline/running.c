@@ -150,8 +150,8 @@ int run_stages(shmq_pipeline_options *options)
     if (status == EXIT_SUCCESS) {
         raise_file_limit();
         int rc = shmq_pipeline_run(pipeline, &outcome);
-        narration_end(&narration, rc, &outcome);
-        status = exit_code_for_run(rc, options);
+        bool is_saved = narration_end(&narration, rc, &outcome);
+        status = exit_code_for_run(rc == SHMQ_OK && !is_saved ? SHMQ_EFAILED : rc, options);
     }
     shmq_pipeline_destroy(pipeline);
     return status;
