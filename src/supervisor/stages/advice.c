@@ -25,16 +25,46 @@ static bool names_argument(const char *command)
     return false;
 }
 
-/* Whether the arguments are those of a shell, with a placeholder in its script. */
+static bool is_shell(const char *word)
+{
+    static const char *const shells[] = {"sh",  "ash",  "bash", "dash", "zsh",
+                                         "ksh", "mksh", "csh",  "tcsh", "fish"};
+    for (size_t i = 0; i < sizeof shells / sizeof *shells; i++)
+        if (strcmp(basename(word), shells[i]) == 0)
+            return true;
+    return false;
+}
+
+/* The script among a shell's arguments: the first word that is no option, if one option is -c. */
+static const char *script_of(const char *const *words)
+{
+    bool has_script = false;
+    for (size_t values = 0; *words; words++) {
+        const char *word = *words;
+        if (values > 0) {
+            values--;
+        } else if (word[0] != '-' && word[0] != '+') {
+            break;
+        } else if (strcmp(word, "--") == 0 || strcmp(word, "-") == 0) {
+            words++;
+            break;
+        } else if (word[1] == '-') {
+            values = strcmp(word, "--rcfile") == 0 || strcmp(word, "--init-file") == 0;
+        } else {
+            has_script |= strchr(word, 'c') != NULL;
+            for (; *word; word++)
+                values += *word == 'o' || *word == 'O';
+        }
+    }
+    return has_script ? *words : NULL;
+}
+
+/* Whether a shell's script has a placeholder. The shell may follow a program such as env. */
 static bool splices_into_script(const char *const *argv)
 {
-    static const char *const shells[] = {"sh", "bash", "dash", "zsh", "ksh"};
-    bool is_shell = false;
-    for (size_t i = 0; i < sizeof shells / sizeof *shells; i++)
-        is_shell |= strcmp(basename(argv[0]), shells[i]) == 0;
-    for (size_t i = 1; is_shell && argv[i] && argv[i][0] == '-' && argv[i + 1]; i++)
-        if (argv[i][1] != '-' && strchr(argv[i], 'c'))
-            return has_placeholder(argv[i + 1]);
+    for (; *argv; argv++)
+        if (is_shell(*argv) && has_placeholder(script_of(argv + 1) ?: ""))
+            return true;
     return false;
 }
 
