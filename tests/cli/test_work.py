@@ -234,6 +234,16 @@ def test_a_dead_letter_ends_with_its_job_s_last_line_of_stderr(run, name, stage)
     assert b'exit status 3: try 2 is bad"' in run("shmq-stat", name, "--messages", "--json").stdout
 
 
+@pytest.mark.parametrize("stage", [["-n", 4, "--", "printf", "%s\\n"], ["--pipe", "cat"]])
+def test_a_result_that_is_too_big_does_not_take_its_batch_along(run, stat, name, new_name, stage):
+    out = new_name()
+    run("shmq-create", out, "--max-size", 8, "--writers", 1)
+    run("shmq-send", name, "--create", "--complete", 1, 2, "far too long", 3)
+    run("shmq-work", name, "-j", 1, "--out", out, *stage, code=1)
+    assert counts(stat(name)) == {"acked": 3, "dead": 1}
+    assert numbers(run("shmq-recv", out).stdout) == [1, 2, 3]
+
+
 def test_a_poison_message_does_not_take_its_batch_along(run, stat, name):
     run("shmq-send", name, "--create", "--max-deliveries", 1, "--complete", input=seq(9))
     job = 'for n; do [ $n != 3 ] || exit 1; echo $n; done'

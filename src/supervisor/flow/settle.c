@@ -158,6 +158,15 @@ static void narrow_down(struct task *task)
     settle_later(task, 0);
 }
 
+void settle_bad_result(struct task *task, const struct outcome *outcome)
+{
+    task->was_tried = true; /* the same records would give the same result */
+    if (may_halve(task) && !run_has(task->stage->run, SHMQ_PIPELINE_ABORT_ON_ERROR))
+        narrow_down(task);
+    else
+        settle_refusal(task, outcome);
+}
+
 void settle_failure(struct task *task, const struct outcome *outcome, bool alone)
 {
     struct stage *stage = task->stage;

@@ -16,6 +16,9 @@ void settle_failure(struct task *task, const struct outcome *outcome, bool alone
 /* A failure that no retry can cure. */
 void settle_refusal(struct task *task, const struct outcome *outcome);
 
+/* The same for a job's result, once halving has found the record that it comes from. */
+void settle_bad_result(struct task *task, const struct outcome *outcome);
+
 /*
  * Refuse the first record if it holds this byte, and put off a later one that does, with all that
  * follow it. Returns the task with the records before that one, or NULL. It stays the caller's.

@@ -134,7 +134,7 @@ static void accept_results(struct child *child, struct task *task)
         run_abort_for_spool(child->stage->run);
     } else {
         struct outcome outcome = child_bad_result(child, result);
-        settle_refusal(task, &outcome);
+        settle_bad_result(task, &outcome);
     }
 }
 
