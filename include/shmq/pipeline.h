@@ -208,11 +208,12 @@ typedef struct shmq_pipeline_options {
     /* The results: to output_channel, or else on_result, or else output_fd, or else nowhere. */
     int output_fd;
     /* Existing channels, which are neither completed nor removed. input_channel keeps its own
-     * max_deliveries, and the first stage's failures as dead letters. A run that reaches the end of
-     * its input counts as one of output_channel's writers having finished. An input is acked once
-     * the first stage has passed its results on, by shmq_forward() where it can, and an abort
-     * discards those that are still in the pipeline's own channels. A worker or callback that reads
-     * input_channel can have no rate. */
+     * max_deliveries, and the first stage's failures as dead letters. A run that reaches the clean
+     * end of its input counts as one of output_channel's writers having finished; an input that was
+     * completed with an error has no clean end. If the last stage is a SHMQ_STAGE_WORKER, only the
+     * writers that its commands close count. An input is acked once the first stage has passed its
+     * results on, by shmq_forward() where it can, and an abort discards those that are still in the
+     * pipeline's own channels. A worker or callback that reads input_channel can have no rate. */
     const char *input_channel;
     const char *output_channel;
 

@@ -186,6 +186,18 @@ def test_a_channel_completed_with_an_error_is_worked_off_and_fails(run, name, st
     assert b"the source broke" in done.stderr.splitlines()[-1]
 
 
+@pytest.mark.parametrize("ending, stage, code", [(["--error", "broke"], STAGES[0], 1),
+                                                 ([], STAGES[3], 0)], ids=["error", "worker"])
+def test_it_adds_no_writer_for_a_failed_input_or_a_worker(run, name, new_name, ending, stage, code):
+    out = new_name()
+    run("shmq-create", out, "--writers", 1 if ending else 2)
+    run("shmq-send", name, "--create", 1)
+    run("shmq-complete", name, *ending)
+    run("shmq-work", name, "-j", 1, "--out", out, *stage, code=code)
+    run("shmq-send", out, 2)
+    assert run("shmq-recv", out).stdout == seq(2)
+
+
 @pytest.mark.parametrize("kind", ["--pipe", "--filter"])
 @pytest.mark.parametrize("data", [seq(5000), lines(["1" * 20000, "2" * 60000] * 3)],
                          ids=["slots", "memory"])
