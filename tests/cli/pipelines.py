@@ -2,6 +2,7 @@
 import contextlib
 import glob
 import os
+import pty
 import random
 import signal
 import struct
@@ -94,3 +95,16 @@ def kill_at_random(child, most=None, pause=0.02):
             child.wait(random.uniform(pause / 10, pause))
             break
     return kills
+
+
+def on_terminal(run, *argv, streams=("stdout", "stderr"), **options):
+    """What a command that prints little shows on a terminal."""
+    ours, theirs = pty.openpty()
+    seen = b""
+    with open(ours, "rb", buffering=0) as terminal:
+        with open(theirs):
+            run(*argv, **dict.fromkeys(streams, theirs), **options)
+        with contextlib.suppress(OSError):  # its end
+            while more := terminal.read(4096):
+                seen += more
+    return seen

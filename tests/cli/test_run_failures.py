@@ -7,7 +7,7 @@ import signal
 
 import pytest
 from pipelines import SHOUT, channels, feed, finish, kill_at_random, len32, lines, numbers, read
-from pipelines import seq, session
+from pipelines import on_terminal, seq, session
 
 ALL_BUT_777 = [n for n in range(1, 3001) if n != 777]
 

@@ -4,7 +4,8 @@ import os
 import signal
 
 import pytest
-from pipelines import AWAIT_GO, SHOUT, channels, feed, finish, len32, lines, needs_namespaces
+from pipelines import AWAIT_GO, SHOUT, channels, feed, finish, len32, lines
+from pipelines import needs_namespaces, on_terminal
 from pipelines import numbers, read, seq
 
 SHOW = ["--", "printf", "<%s>"]
@@ -348,3 +349,9 @@ def test_the_default_jobs_respect_a_cpu_quota(run, groups, files, cores):
             f'echo {groups} >groups; mount --bind groups /proc/$$/cgroup; exec "$@"')
     found = slots(run, "unshare", "-m", "sh", "-ec", fake, "sh", "shmq-run")
     assert found == min(cores, len(os.sched_getaffinity(0)))
+
+
+def test_progress_leaves_a_program_s_output_as_it_is(run):
+    seen = on_terminal(run, "shmq-run", "-k", "--progress", "--rate", "2/s", "--", "printf", "<%s>",
+                       input=seq(2))
+    assert b"<1><2>\r\nshmq-run: 2 done" in seen

@@ -10,6 +10,7 @@
 
 #include "common/messages.h"
 #include "os/clock.h"
+#include "pipeline/stages.h"
 
 #define LOG_INTERVAL_NS (5 * NS_PER_S) /* between progress lines, off a terminal */
 
@@ -20,6 +21,15 @@ static void clear_line(struct narration *narration)
     if (narration->line_is_shown)
         fputs("\r\033[K", stderr);
     narration->line_is_shown = false;
+}
+
+/* So that the tool's own words are not run into a job's. */
+static void begin_line(struct narration *narration)
+{
+    clear_line(narration);
+    if (narration->is_mid_line)
+        fputc('\n', stderr);
+    narration->is_mid_line = false;
 }
 
 static void format_progress(char *line, size_t size, const struct narration *narration,
@@ -47,6 +57,8 @@ static void show_progress(struct narration *narration, const shmq_pipeline_repor
 
     format_progress(line, sizeof line, narration, counts);
     if (narration->on_terminal && !is_last) {
+        if (narration->is_mid_line) /* it would be drawn over what a job printed */
+            return;
         /* It fills the row, so that what jobs print starts on the next and is not run into it. */
         ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
         if (window.ws_col > 0)
@@ -55,6 +67,7 @@ static void show_progress(struct narration *narration, const shmq_pipeline_repor
             fprintf(stderr, "\r%.79s\033[K", line);
         narration->line_is_shown = true;
     } else if (is_last || clock_now_ns() - narration->shown_ns >= LOG_INTERVAL_NS) {
+        begin_line(narration);
         report("%s", line);
         narration->shown_ns = clock_now_ns();
     }
@@ -65,7 +78,7 @@ static void on_progress(void *context, const shmq_pipeline_report *counts)
     struct narration *narration = context;
 
     if (!narration->told_of_stop && shmq_cancel_fired(narration->options->stop)) {
-        clear_line(narration);
+        begin_line(narration);
         report("stopping: finishing what was admitted, for up to %s; a second signal aborts",
                time_text(narration->options->grace_ns).text);
         narration->told_of_stop = true;
@@ -80,6 +93,10 @@ static int on_result(void *context, const void *data, size_t size)
     struct narration *narration = context;
 
     clear_line(narration);
+    if (record_has_terminator(narration->results.format))
+        narration->is_mid_line = narration->results.format != FORMAT_LINE;
+    else if (size > 0)
+        narration->is_mid_line = ((const char *)data)[size - 1] != '\n';
     return record_put(&narration->results, data, size) || record_flush(&narration->results);
 }
 
@@ -96,19 +113,10 @@ static void on_stderr(void *context, const void *data, size_t size)
 
 /* ---- Failures ---- */
 
-/* So that the tool's own words are not run into a job's. */
-static void begin_line(struct narration *narration)
-{
-    clear_line(narration);
-    if (narration->is_mid_line)
-        fputc('\n', stderr);
-    narration->is_mid_line = false;
-}
-
 static const char *advice_for(const struct narration *narration, const shmq_failure *failure)
 {
     shmq_stage_kind kind =
-        failure->stage > 0 ? narration->stages[failure->stage - 1].kind : SHMQ_STAGE_WORKER;
+        failure->stage > 0 ? stages.stages[failure->stage - 1].kind : SHMQ_STAGE_WORKER;
 
     if (failure->code == SHMQ_ETOOBIG && narration->options->input_channel == NULL)
         return "--max-size raises the limit";
@@ -162,6 +170,19 @@ static int on_failed_input(void *context, const void *data, size_t size)
 
 /* ---- Beginning and ending ---- */
 
+/* Print the results as the library would, which leaves a program's output as it is. */
+static void take_results(struct narration *narration, shmq_pipeline_options *options)
+{
+    if (options->output_format == SHMQ_OUTPUT_DEFAULT &&
+        stages.stages[stages.count - 1].kind == SHMQ_STAGE_PROGRAM)
+        options->output_format = SHMQ_OUTPUT_RAW;
+    narration->results.fd = STDOUT_FILENO;
+    narration->results.format = options->output_format == SHMQ_OUTPUT_DEFAULT
+                                    ? chosen_format()
+                                    : (enum record_format)(options->output_format - SHMQ_OUTPUT_LINE);
+    options->on_result = on_result;
+}
+
 void narration_attach(struct narration *narration, shmq_pipeline_options *options)
 {
     narration->options = options;
@@ -169,7 +190,6 @@ void narration_attach(struct narration *narration, shmq_pipeline_options *option
     narration->failed.writer =
         (struct record_writer){.fd = STDERR_FILENO, .format = chosen_format()};
     narration->failed.may_be_input = options->input_channel == NULL;
-    narration->results = (struct record_writer){.fd = STDOUT_FILENO, .format = chosen_format()};
     narration->errors = (struct record_writer){.fd = STDERR_FILENO, .format = FORMAT_RAW};
     options->context = narration;
     options->on_stderr = on_stderr;
@@ -179,8 +199,9 @@ void narration_attach(struct narration *narration, shmq_pipeline_options *option
     /* An existing channel keeps its failures, as dead letters. */
     if (narration->failed.path != NULL || options->input_channel == NULL)
         options->on_failed_input = on_failed_input;
-    if (narration->shows_progress && narration->on_terminal && isatty(STDOUT_FILENO))
-        options->on_result = on_result;
+    if (narration->shows_progress && narration->on_terminal && isatty(STDOUT_FILENO) &&
+        options->output_channel == NULL)
+        take_results(narration, options);
 }
 
 int narration_begin(struct narration *narration)

@@ -6,9 +6,8 @@
 
 #include "pipeline/failed.h"
 
-/* Set the first three fields and zero the rest. */
+/* Set the first two fields and zero the rest. */
 struct narration {
-    const shmq_stage *stages;
     struct failed_file failed; /* only its path; NULL: stderr */
     bool shows_progress;
 
@@ -17,7 +16,7 @@ struct narration {
     bool failed_is_short; /* an input could not be saved */
     bool on_terminal;     /* stderr is one */
     bool line_is_shown;
-    bool is_mid_line; /* the last stderr of a job that was shown had no newline at its end */
+    bool is_mid_line; /* the last output of a job that was shown had no newline at its end */
     bool told_of_stop;
     const char *last_hint;
     int64_t began_ns, shown_ns;

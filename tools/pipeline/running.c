@@ -130,8 +130,7 @@ static void complete_options(shmq_pipeline_options *options)
 
 int run_stages(shmq_pipeline_options *options)
 {
-    struct narration narration = {
-        .stages = stages.stages, .failed.path = failed_path, .shows_progress = progress};
+    struct narration narration = {.failed.path = failed_path, .shows_progress = progress};
     shmq_pipeline_report outcome = SHMQ_PIPELINE_REPORT_INIT;
     shmq_pipeline *pipeline = NULL;
 
@@ -142,8 +141,6 @@ int run_stages(shmq_pipeline_options *options)
     if (status != EXIT_SUCCESS)
         return status;
     narration_attach(&narration, options);
-    if (option_given("output-format"))
-        narration.results.format = (enum record_format)output_format;
     status = exit_code_for(build(options, &pipeline), NULL);
     if (status == EXIT_SUCCESS)
         status = narration_begin(&narration);
