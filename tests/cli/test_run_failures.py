@@ -333,3 +333,18 @@ def test_an_output_that_cannot_be_spilled_fails_the_run(run):
     done = run("shmq-run", "--each", "seq 1000000", input="a\n", code=1,
                env={**os.environ, "TMPDIR": "missing"})
     assert done.stdout == b"" and b"temporary file" in done.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--failed", "/dev/stderr"], ["--tag"]])
+def test_an_input_s_control_characters_do_not_reach_a_terminal(run, options):
+    seen = on_terminal(run, "shmq-run", *options, "--", "sh", "-c", "echo no >&2; false", "sh",
+                       input="a\033[2J\x9b\n", streams=["stderr"], code=1)
+    assert b"\033" not in seen and b"\x9b" not in seen
+    assert b"\na\\033[2J\\302\\233\r\n" in seen
+
+
+@pytest.mark.parametrize("framing, warnings", [([], 1), (["-0"], 0), (["--format", "len32"], 0)])
+def test_a_failed_input_that_cannot_be_fed_back_gets_one_warning(run, framing, warnings):
+    done = run("shmq-run", *framing, "--failed", "failed", "--producer",
+               'shmq-send "$SHMQ_OUT" "a\nb" "c\nd"', "--", "false", code=1)
+    assert done.stderr.count(b"cannot be fed back") == warnings

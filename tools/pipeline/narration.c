@@ -149,17 +149,31 @@ static void on_warning(void *context, const char *text)
     report("%s", text);
 }
 
+static void warn_of_terminator(struct narration *narration, const void *data, size_t size)
+{
+    enum record_format format = narration->failed.writer.format;
+
+    if (narration->failed.path == NULL || narration->told_of_terminator || size == 0 ||
+        !record_has_terminator(format) || memchr(data, record_terminator(format), size) == NULL)
+        return;
+    narration->told_of_terminator = true;
+    report("warning: a failed input holds a %s, so \"%s\" splits it, and it cannot be fed back; "
+           "--format len32 carries any bytes",
+           format == FORMAT_LINE ? "newline" : "NUL byte", narration->failed.path);
+}
+
 static int on_failed_input(void *context, const void *data, size_t size)
 {
     struct narration *narration = context;
 
     begin_line(narration);
-    if (narration->failed.path == NULL && narration->on_terminal) {
+    if (isatty(narration->failed.writer.fd)) {
         char *safe = escaped(data, size);
-        fprintf(stderr, "%s\n", safe);
+        dprintf(narration->failed.writer.fd, "%s\n", safe);
         free(safe);
         return 0;
     }
+    warn_of_terminator(narration, data, size);
 
     int error = failed_put(&narration->failed, data, size);
     narration->failed_is_short = error != 0;
@@ -177,9 +191,10 @@ static void take_results(struct narration *narration, shmq_pipeline_options *opt
         stages.stages[stages.count - 1].kind == SHMQ_STAGE_PROGRAM)
         options->output_format = SHMQ_OUTPUT_RAW;
     narration->results.fd = STDOUT_FILENO;
-    narration->results.format = options->output_format == SHMQ_OUTPUT_DEFAULT
-                                    ? chosen_format()
-                                    : (enum record_format)(options->output_format - SHMQ_OUTPUT_LINE);
+    narration->results.format =
+        options->output_format == SHMQ_OUTPUT_DEFAULT
+            ? chosen_format()
+            : (enum record_format)(options->output_format - SHMQ_OUTPUT_LINE);
     options->on_result = on_result;
 }
 

@@ -17,7 +17,7 @@ struct narration {
     bool on_terminal;     /* stderr is one */
     bool line_is_shown;
     bool is_mid_line; /* the last output of a job that was shown had no newline at its end */
-    bool told_of_stop;
+    bool told_of_stop, told_of_terminator;
     const char *last_hint;
     int64_t began_ns, shown_ns;
 };

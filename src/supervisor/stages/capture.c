@@ -23,11 +23,29 @@ static bool put(struct spool *spool, const char *data, size_t size)
     return spool_append(spool, (struct span){data, size}, SPOOL_MEMORY_BYTES);
 }
 
-static bool put_tag(struct spool *spool, const struct task *task)
+/* Control characters become octal escapes. In UTF-8, those beyond ASCII are C2 80 to C2 9F. */
+static bool put_escaped(struct spool *spool, struct span text)
+{
+    const unsigned char *bytes = (const unsigned char *)text.data;
+    bool ok = true;
+    for (size_t i = 0; i < text.size && ok; i++) {
+        char octal[sizeof "\\302\\237"];
+        if (bytes[i] == 0xc2 && i + 1 < text.size && (bytes[i + 1] & 0xe0) == 0x80)
+            ok = put(spool, octal, snprintf(octal, sizeof octal, "\\302\\%03o", bytes[++i]));
+        else if (bytes[i] < ' ' || bytes[i] == 0x7f)
+            ok = put(spool, octal, snprintf(octal, sizeof octal, "\\%03o", bytes[i]));
+        else
+            ok = put(spool, text.data + i, 1);
+    }
+    return ok;
+}
+
+static bool put_tag(struct spool *spool, const struct task *task, bool escapes)
 {
     for (size_t i = 0; i < task->count; i++) {
         struct span input = task_payload(task, i);
-        if (!put(spool, input.data, input.size) || !put(spool, i + 1 < task->count ? " " : "\t", 1))
+        if (!(escapes ? put_escaped(spool, input) : put(spool, input.data, input.size)) ||
+            !put(spool, i + 1 < task->count ? " " : "\t", 1))
             return false;
     }
     return true;
@@ -42,10 +60,11 @@ static bool keep(struct child *child, int which, struct span text)
 
     char terminator = record_terminator(which == OF_STDOUT ? task->output_format : FORMAT_LINE);
     bool *is_midline = &child->capture.is_midline[which];
+    bool escapes = which == OF_STDERR && isatty(STDERR_FILENO);
     while (text.size > 0) {
         const char *end = memchr(text.data, terminator, text.size);
         size_t size = end ? (size_t)(end - text.data) + 1 : text.size;
-        if ((!*is_midline && !put_tag(spool, task)) || !put(spool, text.data, size))
+        if ((!*is_midline && !put_tag(spool, task, escapes)) || !put(spool, text.data, size))
             return false;
         *is_midline = !end;
         text = (struct span){text.data + size, text.size - size};
