@@ -348,3 +348,9 @@ def test_a_failed_input_that_cannot_be_fed_back_gets_one_warning(run, framing, w
     done = run("shmq-run", *framing, "--failed", "failed", "--producer",
                'shmq-send "$SHMQ_OUT" "a\nb" "c\nd"', "--", "false", code=1)
     assert done.stderr.count(b"cannot be fed back") == warnings
+
+
+@pytest.mark.parametrize("more, warns", [([], True), (["--filter", "cat"], False)])
+def test_ok_exit_is_not_for_workers_or_producers(run, more, warns):
+    done = run("shmq-run", "--ok-exit", 3, "--producer", "exit 3", "--worker", SHOUT, *more, code=1)
+    assert (b"--ok-exit does not apply" in done.stderr) == warns

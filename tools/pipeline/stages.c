@@ -128,7 +128,8 @@ const struct verb_option stage_options[] = {
      .max = 1 << 30},
     {"stdin-only", NULL, "give --each no $1, so that messages may be binary or large", set_flag,
      .target = &stdin_only},
-    {"ok-exit", "LIST", "exit statuses that are success too, such as 0,1 for grep", set_ok_exit,
+    {"ok-exit", "LIST",
+     "a job's or filter's exit statuses that are success too, such as 0,1 for grep", set_ok_exit,
      .target = NULL},
     {"tag", NULL, "put a job's input and a tab before each line that the last stage prints",
      set_flag, .target = &tag},
@@ -194,6 +195,10 @@ static int check_stages(void)
         !has_stage(SHMQ_STAGE_PIPE))
         return usage_error(
             "--stderr is for -- PROGRAM, --each and --pipe, and there is no such stage");
+    /* Not an error, since scripts for release 0.1 may give it. */
+    if (ok_exit_given && !has_stage(SHMQ_STAGE_EACH) && !has_stage(SHMQ_STAGE_PIPE) &&
+        !has_stage(SHMQ_STAGE_FILTER) && !has_stage(SHMQ_STAGE_PROGRAM))
+        report("warning: --ok-exit does not apply to a --worker or a --producer");
     return EXIT_SUCCESS;
 }
 
