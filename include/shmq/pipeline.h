@@ -284,6 +284,7 @@ int shmq_pipeline_add_producer(shmq_pipeline *pipeline, const shmq_stage *produc
  *   SHMQ_ECANCELED  stop or cancel fired, and nothing had made the run fail
  *   SHMQ_ECLOSED    nobody reads output_fd any more
  * or, with nothing started, SHMQ_EINVAL or the error from opening a channel or the job log.
+ * If a token has fired already, the call only checks the pipeline: SHMQ_EINVAL or SHMQ_ECANCELED.
  */
 int shmq_pipeline_run(shmq_pipeline *pipeline, shmq_pipeline_report *report);
 

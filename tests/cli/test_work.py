@@ -299,3 +299,12 @@ def test_it_outlasts_a_process_that_is_stopped_in_a_lock(run, spawn, hold, stat,
     assert sorted((finish(working[0], 0)[0] + finish(opening, 0)[0]).split()) == [b"a", b"b"]
     finish(working[1], 1)
     assert b"exit status 1" in run("shmq-stat", other, "--messages").stdout
+
+
+@pytest.mark.parametrize("words", [
+    ["--block", "1k", "--", "echo"], ["--each", "if"], ["--rate", "9/s", "--worker", SHOUT],
+    ["--", "{}"], ["--output-format", "raw", "--filter", "cat"],
+])
+def test_a_usage_error_creates_no_channel(run, own_directory, words):
+    run("shmq-work", "in", "--create", "--out", "out", *words, code=2)
+    assert not os.listdir(own_directory)

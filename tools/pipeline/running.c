@@ -9,6 +9,7 @@
 
 #include "common/messages.h"
 #include "common/records.h"
+#include "common/signals.h"
 #include "pipeline/narration.h"
 #include "pipeline/stages.h"
 #include "pipeline/stopping.h"
@@ -128,16 +129,43 @@ static void complete_options(shmq_pipeline_options *options)
     options->rate = rate;
 }
 
+/* A run that is canceled beforehand makes all of the library's checks, and starts nothing. */
+static int check_pipeline(shmq_pipeline_options options)
+{
+    shmq_pipeline *pipeline = NULL;
+    int rc = shmq_cancel_create(NULL, 0, &options.cancel);
+
+    if (rc != SHMQ_OK)
+        return exit_code_for(rc, NULL);
+    shmq_cancel_fire(options.cancel);
+    rc = build(&options, &pipeline);
+    if (rc == SHMQ_OK)
+        rc = shmq_pipeline_run(pipeline, NULL);
+    int status = rc == SHMQ_ECANCELED ? EXIT_SUCCESS : exit_code_for(rc, NULL);
+    shmq_pipeline_destroy(pipeline);
+    shmq_cancel_destroy(options.cancel);
+    return status;
+}
+
+int prepare_stages(shmq_pipeline_options *options)
+{
+    catch_stop_signals();
+    signal(SIGCHLD, SIG_DFL);
+    complete_options(options);
+    int status = complete_stages();
+    if (status != EXIT_SUCCESS)
+        return status;
+    raise_file_limit();
+    return check_pipeline(*options);
+}
+
 int run_stages(shmq_pipeline_options *options)
 {
     struct narration narration = {.failed.path = failed_path, .shows_progress = progress};
     shmq_pipeline_report outcome = SHMQ_PIPELINE_REPORT_INIT;
     shmq_pipeline *pipeline = NULL;
 
-    complete_options(options);
     int status = exit_code_for(stopping_begin(options), NULL);
-    if (status == EXIT_SUCCESS)
-        status = complete_stages();
     if (status != EXIT_SUCCESS)
         return status;
     narration_attach(&narration, options);
@@ -145,7 +173,6 @@ int run_stages(shmq_pipeline_options *options)
     if (status == EXIT_SUCCESS)
         status = narration_begin(&narration);
     if (status == EXIT_SUCCESS) {
-        raise_file_limit();
         int rc = shmq_pipeline_run(pipeline, &outcome);
         bool is_saved = narration_end(&narration, rc, &outcome);
         status = exit_code_for_run(rc == SHMQ_OK && !is_saved ? SHMQ_EFAILED : rc, options);

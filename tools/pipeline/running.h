@@ -8,7 +8,10 @@
 
 extern const struct verb_option supervision_options[]; /* --on-error, --job-timeout, ... */
 
-/* Complete the options from the command line, run, and report. Returns the exit code. */
+/* Complete the options from the command line and check them. Returns the exit code. */
+int prepare_stages(shmq_pipeline_options *options);
+
+/* After that: run, and report. Returns the exit code. */
 int run_stages(shmq_pipeline_options *options);
 
 #endif

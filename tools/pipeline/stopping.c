@@ -55,7 +55,6 @@ int stopping_begin(shmq_pipeline_options *options)
         if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(numbers[i], &action, NULL);
     sigaction(SIGALRM, &action, NULL);
-    signal(SIGCHLD, SIG_DFL);
     return rc;
 }
 

@@ -1,4 +1,5 @@
 /* shmq-run: a pipeline of worker pools, on channels of its own. */
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "common/messages.h"
@@ -39,7 +40,8 @@ static int run(const struct operands *operands)
         (keep_order ? SHMQ_PIPELINE_KEEP_ORDER : 0) | (resume ? SHMQ_PIPELINE_RESUME : 0);
     options.max_deliveries = (uint32_t)max_deliveries;
     options.input_fd = STDIN_FILENO;
-    return run_stages(&options);
+    int status = prepare_stages(&options);
+    return status == EXIT_SUCCESS ? run_stages(&options) : status;
 }
 
 const struct verb run_verb = {

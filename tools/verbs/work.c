@@ -53,7 +53,9 @@ static int work(const struct operands *operands)
         options.retry_delay_max_ns = settings_config().retry_delay_max_ns;
     }
     options.input_channel = operands->values[0];
-    int status = find_channels();
+    int status = prepare_stages(&options);
+    if (status == EXIT_SUCCESS)
+        status = find_channels();
     return status == EXIT_SUCCESS ? run_stages(&options) : status;
 }
 
