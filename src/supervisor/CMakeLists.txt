@@ -7,6 +7,8 @@ target_sources(shmq_objects PRIVATE
   stages/callback.c
   stages/capture.c
   stages/child.c
+  stages/child_input.c
+  stages/child_start.c
   stages/emitter.c
   stages/exits.c
   stages/family.c

@@ -41,6 +41,7 @@ struct loop {
 
 /* ---- Moving ---- */
 
+/* It runs after every poll, so at least once a tick. */
 static void heed_tokens(struct run *run)
 {
     const shmq_pipeline_options *options = &run->options;
@@ -51,7 +52,6 @@ static void heed_tokens(struct run *run)
     }
     if (shmq_cancel_fired(options->cancel) || run->now_ns >= run->abort_ns)
         run_abort(run, SHMQ_ECANCELED);
-    run_wake_at(run, run->abort_ns);
 }
 
 static void pump_fed_stage(struct stage *stage)

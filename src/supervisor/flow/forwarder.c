@@ -67,13 +67,11 @@ static enum forwarded forward_output(struct task *task)
     struct sender *sender = task->stage->sender;
     struct spool *output = &task->output;
     size_t most_bytes = shmq_writer_config(sender->writer)->memory + BATCH * sizeof(uint32_t);
-    while (!output->buffer.ended) {
-        if (output->buffer.bytes.size > most_bytes)
-            return give_up(task, "a job printed more than the channel's memory holds");
-        if (framing_fill(&output->buffer, output->fd, most_bytes) < 0) {
-            run_abort_for_spool(task->stage->run);
-            return FORWARD_BLOCKED;
-        }
+    if (spool_size(output) > most_bytes)
+        return give_up(task, "a job printed more than the channel's memory holds");
+    if (!spool_load(output)) {
+        run_abort_for_errno(task->stage->run, "cannot read a job's output back");
+        return FORWARD_BLOCKED;
     }
     struct record_buffer rest = output->buffer;
     size_t count = 0;

@@ -92,9 +92,8 @@ bool requests_answer(struct task *task)
         task_forget_leases(task);
         return true;
     }
-    while (!output->ended)
-        if (framing_fill(output, task->output.fd, RECORD_MAX) < 0)
-            return run_abort_for_errno(stage->run, "cannot read a job's output back");
+    if (!spool_load(&task->output))
+        return run_abort_for_errno(stage->run, "cannot read a job's output back");
 
     unsent.reply = output->bytes;
     if (!try_reply(stage, &unsent, SHMQ_NOWAIT, stage->unsent_bytes < UNSENT_BYTES_MAX)) {

@@ -5,12 +5,7 @@
 #include "supervisor/stages/family.h"
 #include "supervisor/system/proc.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <paths.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define LEAST_POLL_NS    NS_PER_MS
@@ -25,7 +20,7 @@ static void enter(struct child *child, enum child_state state, int64_t deadline_
     child->deadline_ns = deadline_ns;
 }
 
-static void close_pipes(struct child *child)
+void child_close_pipes(struct child *child)
 {
     fd_close(&child->to_fd);
     fd_close(&child->from_fd);
@@ -84,7 +79,7 @@ static void conclude(struct child *child)
         read_rest(child, &child->from_fd, child->stage->type->read);
         child->stage->type->ended(child);
     }
-    close_pipes(child);
+    child_close_pipes(child);
     run->next_start_ns = 0;
     run->moved = true;
 }
@@ -275,69 +270,6 @@ void child_started(struct child *child)
     enter(child, CHILD_RUNNING, NEVER);
 }
 
-void child_add_variables(const struct child *child, const struct task *task,
-                         struct variables *variables)
-{
-    variables_add(variables, "SHMQ_SLOT=%" PRIu32, child_slot(child));
-    variables_add(variables, "SHMQ_ID=%" PRIu64, task ? task_records(task)->id : 0);
-    variables_add(variables, "SHMQ_ATTEMPT=%" PRIu32,
-                  1 + (task ? task_earlier_attempts(task) + task->runs : child->starts));
-    variables_add(variables, FAMILY_VARIABLE "=%d.%td", getpid(),
-                  child - child->stage->run->children);
-}
-
-bool child_spawn(struct child *child, char *const *argv, struct variables *variables,
-                 const int fds[3])
-{
-    const struct stage *stage = child->stage;
-    const char *shell[] = {"sh", "-c", "--", stage->plan.command, "sh", argv ? argv[1] : NULL,
-                           NULL};
-    char **environment = environment_make(variables);
-    struct command command = {stage->program ?: _PATH_BSHELL,
-                              stage->program ? (const char *const *)argv : shell,
-                              environment,
-                              {fds[0], fds[1], fds[2]}};
-    bool started = environment && spawn_command(&stage->run->spawner, &command, &child->process);
-    free(environment);
-    if (started)
-        child_started(child);
-    return started;
-}
-
-/* Only the supervisor's end does not block. */
-static bool open_pipe(int *ours, int *theirs, bool we_read)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return false;
-    *ours = ends[!we_read];
-    *theirs = ends[we_read];
-    return fcntl(*ours, F_SETFL, O_NONBLOCK) == 0;
-}
-
-bool child_start_piped(struct child *child, const struct task *task, char *const *argv)
-{
-    const struct stage *stage = child->stage;
-    int fds[3] = {stage->run->spawner.null_fd, -1, -1};
-    struct variables variables = {0};
-    child_add_variables(child, task, &variables);
-    bool started = (stage->program || open_pipe(&child->to_fd, &child->stdin_fd, false)) &&
-                   open_pipe(&child->from_fd, &fds[1], true) &&
-                   (!stage_has(stage, SHMQ_STAGE_QUOTE_STDERR | SHMQ_STAGE_GROUP_STDERR) ||
-                    open_pipe(&child->errors_fd, &fds[2], true));
-    if (!stage->program)
-        fds[0] = child->stdin_fd;
-    started = started && child_spawn(child, argv, &variables, fds);
-    fd_close(&fds[1]);
-    fd_close(&fds[2]);
-    child->unwritten = 0;
-    child->is_full = child->is_closing = false;
-    child->capture = (struct capture){0};
-    if (!started)
-        close_pipes(child);
-    return started;
-}
-
 void child_terminate(struct child *child, int64_t kill_ns)
 {
     child->kill_ns = MIN(child->kill_ns, kill_ns);
@@ -361,46 +293,6 @@ void child_retire(struct child *child)
     enter(child, CHILD_RETIRED, NEVER);
 }
 
-void child_give(struct child *child, struct task *task)
-{
-    TAILQ_INSERT_TAIL(&child->tasks, task, link);
-    task->runs++;
-    child->unwritten = task_stdin_size(task);
-    child_write(child);
-}
-
-void child_write(struct child *child)
-{
-    if (child->unwritten > 0 && !child->is_full) {
-        const struct task *task = TAILQ_LAST(&child->tasks, task_queue);
-        const char *end = task->input.data + task_stdin_size(task);
-        ssize_t written = write(child->to_fd, end - child->unwritten, child->unwritten);
-        if (written > 0)
-            child->unwritten -= written;
-        else if (errno != EAGAIN)
-            run_abort_for_errno(child->stage->run, "cannot write to a command");
-        child->is_full = child->unwritten > 0;
-    }
-    if (child->unwritten == 0 && child->is_closing)
-        fd_close(&child->to_fd);
-}
-
-void child_close_stdin(struct child *child)
-{
-    child->is_closing = true;
-    child_write(child);
-}
-
-struct task *child_take(struct child *child)
-{
-    struct task *task = TAILQ_FIRST(&child->tasks);
-    if (task)
-        TAILQ_REMOVE(&child->tasks, task, link);
-    if (TAILQ_EMPTY(&child->tasks))
-        child->unwritten = 0;
-    return task;
-}
-
 bool child_succeeded(const struct child *child)
 {
     int status = child->outcome.exit_status;
@@ -422,5 +314,5 @@ bool child_not_found(const struct child *child)
 void child_close(struct child *child)
 {
     process_close(&child->process);
-    close_pipes(child);
+    child_close_pipes(child);
 }

@@ -12,7 +12,7 @@ enum child_state {
     CHILD_IDLE,      /* its stage may start a process here */
     CHILD_RUNNING,   /* the deadline is the job's timeout */
     CHILD_STOPPING,  /* its group was sent SIGTERM; at the deadline, SIGKILL */
-    CHILD_LINGERING, /* the leader has succeeded, and its helpers are given time to finish */
+    CHILD_LINGERING, /* the leader has ended for good, and its helpers get time to finish */
     CHILD_CLEARING,  /* the leader is gone, and the rest of its family is being ended */
     CHILD_BACKOFF,   /* idle again at the deadline */
     CHILD_RETIRED,
@@ -144,6 +144,7 @@ bool child_was_killed(const struct child *child);
 /* Whether the shell said that it could not run the command. */
 bool child_not_found(const struct child *child);
 
+void child_close_pipes(struct child *child);
 void child_close(struct child *child);
 
 #endif

@@ -1,8 +1,9 @@
 /*
  * One run of a pipeline: the state that all of the supervisor shares.
  *
- * Everything happens in one thread, which never blocks outside loop.c's poll. Each folder uses only
- * those below it:
+ * Everything happens in one thread, which waits in loop.c's poll. Elsewhere it blocks only on
+ * files, stderr, the caller's callbacks and a channel's lock, and briefly for the last replies.
+ * Each folder uses only those below it:
  *
  *   .        the public calls, laying a run out, and the loop
  *   stages/  the kinds of stage, and the states of their processes

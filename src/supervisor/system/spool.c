@@ -103,6 +103,15 @@ size_t spool_size(const struct spool *spool)
                                                           : spool->buffer.bytes.size;
 }
 
+bool spool_load(struct spool *spool)
+{
+    size_t size = spool_size(spool);
+    while (!spool->buffer.ended)
+        if (framing_fill(&spool->buffer, spool->fd, size) < 0)
+            return false;
+    return true;
+}
+
 void spool_clear(struct spool *spool)
 {
     bytes_free(&spool->buffer.bytes);

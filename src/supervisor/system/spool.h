@@ -29,6 +29,9 @@ void spool_rewind(struct spool *spool);
 /* After the seal: how much was written. */
 size_t spool_size(const struct spool *spool);
 
+/* After the seal: read all of it back into the buffer. */
+bool spool_load(struct spool *spool);
+
 /* Leaves it empty, and fit to be written again. */
 void spool_clear(struct spool *spool);
 
