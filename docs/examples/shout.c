@@ -36,9 +36,12 @@ int main(void)
         rc = shout(in, &msg, out);
 
     /* The supervisor completes $SHMQ_OUT, once every worker has ended. */
-    if (rc != SHMQ_ECLOSED)
+    if (rc == SHMQ_ECLOSED) {
+        shmq_writer_close(out);
+    } else {
         fprintf(stderr, "shout: %s\n", shmq_last_error());
-    shmq_writer_close(out);
+        shmq_writer_abandon(out); /* so that it does not count as a writer that has finished */
+    }
     shmq_reader_close(in);
     return rc == SHMQ_ECLOSED ? 0 : 1;
 }
