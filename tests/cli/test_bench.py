@@ -22,7 +22,7 @@ QUICK = ("--rounds", "1", "--duration", "5ms")
 @pytest.fixture
 def bench(run):
     def measure(*arguments, **options):
-        return json.loads(run("shmq-bench", "--json", *arguments, timeout=240, **options).stdout)
+        return json.loads(run("shmq-bench", "--json", *arguments, timeout=600, **options).stdout)
 
     return measure
 

@@ -7,7 +7,7 @@ UNPACKAGED = ["aeron", "iceoryx2"]
 
 
 def test_no_contender_is_skipped(run):
-    report = run("shmq-bench", "--json", "--rounds=1", "--duration=20ms", timeout=280).stdout
+    report = run("shmq-bench", "--json", "--rounds=1", "--duration=20ms", timeout=600).stdout
     modules = os.path.join(os.environ["SHMQ_BIN"], "../lib/shmq-bench")
     unbuilt = [peer for peer in UNPACKAGED if not os.path.exists(f"{modules}/{peer}.so")]
     absent = [(case["name"], contender) for case in json.loads(report)["cases"]

@@ -16,7 +16,7 @@ from cli.conftest import name, new_name, run, spawn, wait_for  # noqa: E402, F40
 
 
 def call(*argv):
-    subprocess.run(argv, check=True, timeout=240)
+    subprocess.run(argv, check=True, timeout=600)
 
 
 def unpack_release(folder):

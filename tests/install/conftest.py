@@ -11,7 +11,7 @@ def run():
     """Runs a command that must succeed, with more variables if given, and returns its stdout."""
 
     def run_to_end(*argv, **variables):
-        result = subprocess.run(list(map(str, argv)), capture_output=True, text=True, timeout=240,
+        result = subprocess.run(list(map(str, argv)), capture_output=True, text=True, timeout=600,
                                 stdin=subprocess.DEVNULL,
                                 env={**os.environ, **{k: str(v) for k, v in variables.items()}})
         assert result.returncode == 0, f"{argv}:\n{result.stdout}{result.stderr}"

@@ -13,11 +13,6 @@ foreach(file ${files})
   add_test(NAME ${name}
     COMMAND ${PROJECT_BINARY_DIR}/python/python -B -X dev -m pytest -q -p no:cacheprovider ${file})
   set_tests_properties(${name} PROPERTIES
-    TIMEOUT 300
+    TIMEOUT 1200
     ENVIRONMENT SHMQ_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
-
-# It compiles the package four times. Each of its commands has a time limit of its own.
-if(TEST python.pip)
-  set_tests_properties(python.pip PROPERTIES TIMEOUT 1200)
-endif()

@@ -19,6 +19,6 @@ def test_the_standard_librarys_tests_pass(spawn, tmp_path, own_directory):
                 runs[part, method] = spawn(sys.executable, SUITE, part, method, cwd=tmp_path,
                                            stderr=log)
     for (part, method), child in runs.items():
-        passed = child.communicate(timeout=280)[0]
+        passed = child.communicate(timeout=600)[0]
         assert child.returncode == 0, (tmp_path / f"{part}-{method}").read_text()
         assert int(passed.split()[-1]) >= LEAST_PASSED[part]

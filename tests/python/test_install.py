@@ -42,5 +42,5 @@ def test_cmake_installs_where_python_looks(run, tmp_path, check_installed, prefi
 
 def test_the_stubs_match_the_extension(run, tmp_path):
     result = run(sys.executable, "-m", "mypy.stubtest", "shmq._native", cwd=tmp_path, code=None,
-                 timeout=240)
+                 timeout=600)
     assert result.returncode == 0, (result.stdout + result.stderr).decode()

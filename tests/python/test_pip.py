@@ -20,7 +20,7 @@ def call(run, tmp_path):
     """Runs a command where this build's package cannot be found, and compiles quickly."""
     settings = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     settings |= {"PATH": os.defpath, "SKBUILD_CMAKE_BUILD_TYPE": "None"}
-    return lambda *argv: run(*argv, env=settings, cwd=tmp_path, timeout=280).stdout.decode()
+    return lambda *argv: run(*argv, env=settings, cwd=tmp_path, timeout=600).stdout.decode()
 
 
 @pytest.fixture

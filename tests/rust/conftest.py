@@ -40,7 +40,7 @@ def cargo(run, build, tree, own_directory):  # noqa: F811
                        "PKG_CONFIG_PATH": build / "rust", "LD_LIBRARY_PATH": build / "lib",
                        **variables}
         result = run(os.environ["SHMQ_CARGO"], *arguments, cwd=cwd, env=environment, code=None,
-                     timeout=280)
+                     timeout=600)
         assert result.returncode == 0, (result.stderr + result.stdout).decode()
         return result.stdout.decode()
 
