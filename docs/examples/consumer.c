@@ -33,7 +33,7 @@ int main(int argc, char **argv)
 
         /* Ack only once the result is out. If this process dies first, another gets the message.
          * A death between the two repeats a result, which its id gives away. */
-        if (fflush(stdout) != 0)
+        if (fflush(stdout) != 0 || ferror(stdout))
             err(1, "cannot write a result");
         if (shmq_ack(reader, &msg) != SHMQ_OK)
             warnx("%s", shmq_last_error());

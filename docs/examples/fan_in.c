@@ -24,7 +24,7 @@ int main(int argc, char **argv)
         int rc = shmq_recv(cases[ready].reader, &msg, SHMQ_NOWAIT);
         if (rc == SHMQ_OK) {
             printf("%s: %.*s\n", argv[ready + 1], (int)msg.size, (const char *)msg.data);
-            if (fflush(stdout) != 0)
+            if (fflush(stdout) != 0 || ferror(stdout))
                 err(1, "cannot write");
             shmq_ack(cases[ready].reader, &msg);
         } else if (rc == SHMQ_ECLOSED) {

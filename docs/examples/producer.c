@@ -26,7 +26,7 @@ int main(int argc, char **argv)
     const char *error = NULL;
     if (rc != SHMQ_OK)
         error = shmq_last_error();
-    else if (ferror(stdin))
+    else if (!feof(stdin))
         error = "cannot read standard input";
     if (error)
         warnx("%s", error);

@@ -32,16 +32,21 @@ int main(void)
     if (rc == SHMQ_OK)
         rc = shmq_writer_open(getenv("SHMQ_OUT"), NULL, &out);
 
-    while (rc == SHMQ_OK && (rc = shmq_recv(in, &msg, SHMQ_FOREVER)) == SHMQ_OK)
-        rc = shout(in, &msg, out);
+    bool has_finished = false;
+    while (rc == SHMQ_OK) {
+        rc = shmq_recv(in, &msg, SHMQ_FOREVER);
+        has_finished = rc == SHMQ_ECLOSED; /* from the output, that code is a failure */
+        if (rc == SHMQ_OK)
+            rc = shout(in, &msg, out);
+    }
 
     /* The supervisor completes $SHMQ_OUT, once every worker has ended. */
-    if (rc == SHMQ_ECLOSED) {
+    if (has_finished) {
         shmq_writer_close(out);
     } else {
         fprintf(stderr, "shout: %s\n", shmq_last_error());
         shmq_writer_abandon(out); /* so that it does not count as a writer that has finished */
     }
     shmq_reader_close(in);
-    return rc == SHMQ_ECLOSED ? 0 : 1;
+    return has_finished ? 0 : 1;
 }

@@ -30,7 +30,8 @@ int main(int argc, char **argv)
     int rc;
     while ((rc = shmq_recv(reader, &msg, SHMQ_FOREVER)) == SHMQ_OK) {
         printf("%.*s\n", (int)msg.size, (const char *)msg.data);
-        fflush(stdout);
+        if (fflush(stdout) != 0 || ferror(stdout))
+            err(1, "cannot write");
         shmq_ack(reader, &msg);
     }
     if (rc != SHMQ_ECLOSED)
