@@ -501,6 +501,15 @@ int shmq_ack_batch(shmq_reader *r, const shmq_msg *msgs, size_t count);
  */
 int shmq_nack(shmq_reader *r, const shmq_msg *msg, int64_t delay_ns, const char *reason);
 
+/*
+ * Hand back a message after a failure that any of this reader's messages may have caused. Call it
+ * for each of them. As after a crash, each uses up an attempt and is next delivered in a batch of
+ * its own, and only one that was held alone can become a dead letter.
+ *
+ * Returns what shmq_nack() does.
+ */
+int shmq_suspect(shmq_reader *r, const shmq_msg *msg, const char *reason);
+
 /* Make a message that can never succeed a dead letter now. Returns what shmq_nack() does. */
 int shmq_dead_letter(shmq_reader *r, const shmq_msg *msg, const char *reason);
 

@@ -106,6 +106,33 @@ static void a_message_that_keeps_throwing_becomes_a_dead_letter(void **state)
     assert_contains(status_of(c.name)->messages[0].note, "exception");
 }
 
+static void it_takes_none_of_its_batch_with_it(void **state)
+{
+    Ends c;
+    c.w.send_batch({"x", "1", "2"});
+    c.w.complete();
+    int sum = 0;
+    while (!c.r.ended()) {
+        try {
+            for (auto &message : c.r.recv_batch(16)) {
+                sum += std::stoi(std::string(message.text()));
+                message.ack();
+            }
+        } catch (const std::invalid_argument &) {
+        }
+    }
+    assert_int_equal(sum, 3);
+    assert_int_equal(status_of(c.name)->dead, 1);
+}
+
+static void the_longest_delay_does_not_overflow(void **state)
+{
+    Ends c;
+    c.w.send("a");
+    c.r.recv(0s)->nack("later", std::chrono::hours::max());
+    assert_false(c.r.recv(0s).has_value());
+}
+
 static void an_exception_from_before_the_receive_is_no_failure(void **state)
 {
     struct Peek {
@@ -247,6 +274,8 @@ int main()
         TEST(an_error_names_its_cause_and_matches_the_standard_condition),
         TEST(a_message_that_leaves_its_scope_comes_back_unblamed),
         TEST(a_message_that_keeps_throwing_becomes_a_dead_letter),
+        TEST(it_takes_none_of_its_batch_with_it),
+        TEST(the_longest_delay_does_not_overflow),
         TEST(an_exception_from_before_the_receive_is_no_failure),
         TEST(a_writer_that_an_exception_destroys_has_not_finished),
         TEST(a_message_is_settled_once_and_then_shows_nothing),

@@ -86,6 +86,12 @@ static void nack_for_later(void)
     nack(SHMQ_MS(10));
 }
 
+static void suspect_one(void)
+{
+    arm_holding_one();
+    suspect();
+}
+
 static void bury_one(void)
 {
     arm_holding_one();
@@ -240,6 +246,12 @@ static void nack_last_delivery(void **state)
              .blocked = FOR_ACKS, .outcomes = {"L1' sent=1 crashes=1", "D1' sent=1 crashes=1"});
 }
 
+static void suspect_message(void **state)
+{
+    SCENARIO(.set_up = queue_one, .victim = suspect_one, .blocked = FOR_MESSAGE,
+             .outcomes = {"L1' sent=1 crashes=1", "1' sent=1 crashes=1"});
+}
+
 static void dead_letter_message(void **state)
 {
     SCENARIO(.set_up = queue_one, .victim = bury_one,
@@ -274,26 +286,13 @@ static void expire_leases(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(receive),
-        TEST(receive_batch),
-        TEST(receive_again),
-        TEST(receive_waiting),
-        TEST(select_waiting),
-        TEST(receive_offer),
-        TEST(ack_message),
-        TEST(ack_last_message),
-        TEST(ack_batch),
-        TEST(ack_racing_expiry),
-        TEST(ack_lost_lease),
-        TEST(ack_lost_lease_held_again),
-        TEST(nack_message),
-        TEST(nack_with_delay),
-        TEST(nack_last_delivery),
-        TEST(dead_letter_message),
-        TEST(release_message),
-        TEST(renew_lease),
-        TEST(annotate_lease),
-        TEST(expire_leases),
+        TEST(receive),           TEST(receive_batch),       TEST(receive_again),
+        TEST(receive_waiting),   TEST(select_waiting),      TEST(receive_offer),
+        TEST(ack_message),       TEST(ack_last_message),    TEST(ack_batch),
+        TEST(ack_racing_expiry), TEST(ack_lost_lease),      TEST(ack_lost_lease_held_again),
+        TEST(nack_message),      TEST(nack_with_delay),     TEST(nack_last_delivery),
+        TEST(suspect_message),   TEST(dead_letter_message), TEST(release_message),
+        TEST(renew_lease),       TEST(annotate_lease),      TEST(expire_leases),
     };
     return RUN_SWEEPS(tests);
 }

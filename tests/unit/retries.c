@@ -117,6 +117,30 @@ static void releasing_and_closing_never_dead_letter(void **state)
     assert_delivers(c.r, "a b");
 }
 
+static void suspecting_a_batch_makes_a_dead_letter_of_its_poison_alone(void **state)
+{
+    for (uint32_t format = 1; format <= 2; format++) {
+        for (uint32_t most = 1; most <= 3; most++) {
+            struct ends c = open_ends(CONFIG(.format = format, .max_deliveries = most));
+            send_words(c.w, "a b x c");
+            shmq_msg msgs[4];
+            size_t count;
+            while (shmq_recv_batch(c.r, msgs, 4, &count, SHMQ_NOWAIT) == SHMQ_OK) {
+                bool fails = false;
+                for (size_t i = 0; i < count; i++)
+                    fails |= *(const char *)msgs[i].data == 'x';
+                for (size_t i = 0; i < count; i++)
+                    assert_ok(fails ? shmq_suspect(c.r, &msgs[i], "why") : shmq_ack(c.r, &msgs[i]));
+            }
+            const shmq_status *s = status_of(c.name);
+            assert_int_equal(s->acked, 3);
+            assert_int_equal(s->dead, 1);
+            assert_int_equal(s->messages[0].deliveries, most == 1 ? 2 : most);
+            assert_string_equal(s->messages[0].note, "why");
+        }
+    }
+}
+
 static void bury_next(shmq_reader *r)
 {
     shmq_msg msg;
@@ -271,6 +295,7 @@ int main(void)
         TEST(with_no_limit_the_delivery_count_stops_at_65535),
         TEST(a_long_reason_is_cut),
         TEST(releasing_and_closing_never_dead_letter),
+        TEST(suspecting_a_batch_makes_a_dead_letter_of_its_poison_alone),
         TEST(dead_letters_that_fill_the_slots_fail_a_send_and_name_the_cure),
         TEST(a_writer_waits_for_memory_until_only_dead_letters_are_in_its_way),
         TEST(a_message_that_kills_each_reader_becomes_a_dead_letter),

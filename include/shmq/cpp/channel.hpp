@@ -43,7 +43,7 @@ inline void unreserve(shmq_writer *writer, const shmq_buffer &buffer, bool)
 inline void hand_back(shmq_reader *reader, const shmq_msg &msg, bool failed)
 {
     if (failed)
-        shmq_nack(reader, &msg, 0, "its reader threw an exception");
+        shmq_suspect(reader, &msg, "its reader threw an exception");
     else
         shmq_release(reader, &msg);
 }
@@ -148,7 +148,7 @@ class Writer : public detail::Handle<shmq_writer, shmq_writer_close, shmq_writer
 
 /*
  * A leased message. One that is destroyed unsettled is never acked: it is released or, if an
- * exception is unwinding, nacked.
+ * exception is unwinding, handed back as a failure by shmq_suspect().
  */
 class Message : public detail::Loan<shmq_reader, shmq_msg, detail::hand_back> {
   public:
@@ -165,10 +165,11 @@ class Message : public detail::Loan<shmq_reader, shmq_msg, detail::hand_back> {
             settle(shmq_ack(owner_.get(), &raw_), on_error);
     }
 
-    void nack(CString reason = nullptr, std::chrono::nanoseconds delay = {}, OnError on_error = {})
+    void nack(CString reason = nullptr, Timeout delay = nowait, OnError on_error = {})
     {
+        std::int64_t delay_ns = delay.ns() < 0 ? INT64_MAX : delay.ns();
         if (held(on_error))
-            settle(shmq_nack(owner_.get(), &raw_, to_ns(delay), reason.get()), on_error);
+            settle(shmq_nack(owner_.get(), &raw_, delay_ns, reason.get()), on_error);
     }
 
     void dead_letter(CString reason = nullptr, OnError on_error = {})

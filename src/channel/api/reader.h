@@ -15,6 +15,7 @@ struct shmq_reader {
     uint32_t unsearched; /* receives to make from the ring before it looks past last tries again */
     bool on_last_try;    /* it holds a message that must be tried alone */
     bool held_up;        /* a receive was blocked because its hands were not empty */
+    bool suspects_more;  /* it still held others after its latest shmq_suspect() */
     bool end_audited;
 };
 

@@ -1,4 +1,4 @@
-/* Ending or prolonging a lease: ack, nack, dead-letter, release, renew and annotate. */
+/* Ending or prolonging a lease: ack, nack, suspect, dead-letter, release, renew and annotate. */
 #include "channel/api/reader.h"
 #include "channel/recovery/requeue.h"
 #include "channel/state/note.h"
@@ -154,6 +154,11 @@ static int hand_back(shmq_reader *r, const shmq_msg *msg, struct requeue_request
     if (rc != SHMQ_OK)
         return rc;
     const struct channel *ch = &r->handle.ch;
+    if (request.verdict == VERDICT_SUSPECTED) {
+        /* The last of a batch to be handed back was in company too. */
+        request.alone = r->handle.owner.holding == 1 && !r->suspects_more;
+        r->suspects_more = r->handle.owner.holding > 1;
+    }
     if (is_held(ch, msg)) {
         rc = requeue(ch, msg->slot_, msg->receipt_, &request);
         reader_let_go(r, msg->slot_);
@@ -162,7 +167,8 @@ static int hand_back(shmq_reader *r, const shmq_msg *msg, struct requeue_request
     }
     unlock_side(ch, READERS);
     announce_settled(r);
-    if (request.due_ns || (request.verdict == VERDICT_NACKED && ch->config.retry_delay_ns))
+    bool is_retry = request.verdict == VERDICT_NACKED || request.verdict == VERDICT_SUSPECTED;
+    if (request.due_ns || (is_retry && ch->config.retry_delay_ns))
         cond_broadcast(&ch->shared->message); /* any of them may be the one asleep when it is due */
     else
         cond_signal(&ch->shared->message);
@@ -179,6 +185,12 @@ int shmq_nack(shmq_reader *r, const shmq_msg *msg, int64_t delay_ns, const char 
     int rc =
         delay_ns < 0 ? error_set(SHMQ_EINVAL, "the delay is negative") : hand_back(r, msg, request);
     return error_context(rc, "nack on", handle_name(reader_handle(r)));
+}
+
+int shmq_suspect(shmq_reader *r, const shmq_msg *msg, const char *reason)
+{
+    struct requeue_request request = {.verdict = VERDICT_SUSPECTED, .note = reason ? reason : ""};
+    return error_context(hand_back(r, msg, request), "hand back on", handle_name(reader_handle(r)));
 }
 
 int shmq_dead_letter(shmq_reader *r, const shmq_msg *msg, const char *reason)

@@ -15,6 +15,7 @@ bool requeue_is_fatal(const struct channel *ch, uint64_t word,
         return true;
     case VERDICT_NACKED:
         return spent;
+    case VERDICT_SUSPECTED:
     case VERDICT_CRASHED:
     case VERDICT_EXPIRED:
         return spent && request->alone; /* in company, any of the others may be the poison */
@@ -30,6 +31,8 @@ static unsigned flags_after(uint64_t word, enum verdict verdict)
         return word & FLAG_SUSPECT;
     case VERDICT_REVOKED:
         return (word & FLAG_SUSPECT) | FLAG_REVOKED;
+    case VERDICT_SUSPECTED:
+        return FLAG_SUSPECT;
     case VERDICT_CRASHED:
         return FLAG_SUSPECT | FLAG_HOLDER_CRASHED;
     case VERDICT_EXPIRED:

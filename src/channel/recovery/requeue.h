@@ -8,7 +8,8 @@
 enum verdict {
     VERDICT_RELEASED, /* handed back, or left at a close */
     VERDICT_NACKED,
-    VERDICT_HOPELESS, /* dead-lettered by its reader */
+    VERDICT_SUSPECTED, /* its reader failed, but cannot say on which message */
+    VERDICT_HOPELESS,  /* dead-lettered by its reader */
     VERDICT_CRASHED,
     VERDICT_EXPIRED,
     VERDICT_REVOKED, /* by an operator */
@@ -16,7 +17,7 @@ enum verdict {
 
 struct requeue_request {
     enum verdict verdict;
-    bool alone;       /* its holder had nothing else; for CRASHED and EXPIRED */
+    bool alone;       /* its holder had nothing else; for SUSPECTED, CRASHED and EXPIRED */
     int64_t due_ns;   /* 0: after the channel's retry delay, if the verdict calls for it */
     const char *note; /* or NULL to leave the note as it is */
 };

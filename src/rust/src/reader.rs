@@ -71,7 +71,7 @@ impl Reader {
 /// A message that a reader holds.
 ///
 /// Each way of settling it consumes it. If it is dropped instead, it is never acked: it is released
-/// or, if the thread is panicking, nacked.
+/// or, if the thread is panicking, handed back as a failure.
 ///
 /// The payload may be used up to the ack:
 ///
@@ -258,7 +258,7 @@ impl Drop for Message<'_> {
 /// If a stopped process has the lock this fails, and closing the reader hands the message back.
 pub(crate) unsafe fn hand_back(reader: *mut sys::shmq_reader, message: &sys::shmq_msg) {
     match thread::panicking() {
-        true => sys::shmq_nack(reader, message, 0, c_reason("its reader panicked").as_ptr()),
+        true => sys::shmq_suspect(reader, message, c_reason("its reader panicked").as_ptr()),
         false => sys::shmq_release(reader, message),
     };
 }

@@ -782,6 +782,7 @@ extern "C" {
     pub fn shmq_ack(r: *mut shmq_reader, msg: *const shmq_msg) -> i32;
     pub fn shmq_ack_batch(r: *mut shmq_reader, msgs: *const shmq_msg, count: usize) -> i32;
     pub fn shmq_nack(r: *mut shmq_reader, msg: *const shmq_msg, delay_ns: i64, reason: *const c_char) -> i32;
+    pub fn shmq_suspect(r: *mut shmq_reader, msg: *const shmq_msg, reason: *const c_char) -> i32;
     pub fn shmq_dead_letter(r: *mut shmq_reader, msg: *const shmq_msg, reason: *const c_char) -> i32;
     pub fn shmq_release(r: *mut shmq_reader, msg: *const shmq_msg) -> i32;
     pub fn shmq_renew(r: *mut shmq_reader, msg: *const shmq_msg) -> i32;

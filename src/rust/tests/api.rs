@@ -105,6 +105,16 @@ fn a_drop_hands_back_and_a_panic_counts_as_a_failure() -> Result<()> {
 }
 
 #[test]
+fn a_panic_makes_no_dead_letter_of_a_message_in_a_batch() -> Result<()> {
+    let (_name, writer, reader) = ends(Config { max_deliveries: 1, ..Default::default() });
+    writer.send_batch(&mut &["poison", "sound"][..], NOWAIT)?;
+    panic_holding(reader.recv_batch(2, NOWAIT)?);
+    panic_holding(take(&reader));
+    assert_eq!(take_all(&reader), ["sound"]);
+    Ok(())
+}
+
+#[test]
 fn each_way_of_settling_has_its_effect() -> Result<()> {
     let (_name, writer, reader) = ends(Config::default());
     writer.send_batch(&mut &["ack", "nack", "later", "dead", "release"][..], NOWAIT)?;

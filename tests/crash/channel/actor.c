@@ -273,6 +273,7 @@ int get_batch(size_t max, int64_t timeout_ns)
 enum deed {
     ACK,
     NACK,
+    SUSPECT,
     DEAD_LETTER,
     RELEASE,
     RENEW,
@@ -286,6 +287,8 @@ static int do_deed(enum deed deed, const shmq_msg *msg, int64_t delay_ns)
         return shmq_ack(me.r, msg);
     case NACK:
         return shmq_nack(me.r, msg, delay_ns, "not now");
+    case SUSPECT:
+        return shmq_suspect(me.r, msg, "one of them");
     case DEAD_LETTER:
         return shmq_dead_letter(me.r, msg, "not ever");
     case RELEASE:
@@ -321,6 +324,11 @@ void ack(void)
 void nack(int64_t delay_ns)
 {
     act_on_oldest(NACK, delay_ns);
+}
+
+void suspect(void)
+{
+    act_on_oldest(SUSPECT, 0);
 }
 
 void dead_letter(void)

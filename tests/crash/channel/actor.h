@@ -50,6 +50,7 @@ int get_batch(size_t max, int64_t timeout_ns);
 /* These act on the lease that has been held longest, if there is one. */
 void ack(void);
 void nack(int64_t delay_ns);
+void suspect(void);
 void dead_letter(void);
 void release(void);
 void renew(void);
