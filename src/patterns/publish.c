@@ -27,6 +27,7 @@ struct link {
     bool refused;          /* the channel's full mode dropped the event on arrival */
     int64_t reattach_ns;   /* after a busy channel: not before this */
     int64_t locked_out_ns; /* since when its lock has been held against us, or 0 */
+    uint64_t admitted;     /* the channel's count at that time */
     struct subscriber subscriber;
 };
 
@@ -138,8 +139,10 @@ static bool is_briefly_locked_out(struct link *link)
         return false;
     }
     int64_t now_ns = clock_now_ns();
-    if (!link->locked_out_ns)
+    uint64_t admitted = writer_admitted(link->writer);
+    if (!link->locked_out_ns || admitted != link->admitted) /* then the lock was free meanwhile */
         link->locked_out_ns = now_ns;
+    link->admitted = admitted;
     return now_ns - link->locked_out_ns < LOCK_PATIENCE_NS;
 }
 

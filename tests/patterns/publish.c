@@ -176,6 +176,24 @@ static void a_held_lock_is_not_mistaken_for_a_slow_subscriber(void **state)
     child_kill(stopped);
 }
 
+static void two_brief_holds_a_second_apart_are_not_one_long_hold(void **state)
+{
+    shmq_topic *t = open_topic(new_topic(), NULL);
+    const char *channel = new_channel(NULL);
+    assert_ok(shmq_subscribe(t, channel, SUBSCRIPTION(.slow = SHMQ_SLOW_DISCONNECT)));
+    assert_publishes(t, "1", SHMQ_OK, "1 0 0 0");
+    pid_t stopped = stopped_with_lock(channel, SHMQ_ROLE_WRITER);
+    assert_publishes(t, "2", SHMQ_ETIMEDOUT, "0 0 0 1");
+    child_kill(stopped);
+    send_words(open_writer(channel), "other");
+    sleep_ns(SHMQ_MS(1000));
+
+    stopped = stopped_with_lock(channel, SHMQ_ROLE_WRITER);
+    assert_publishes(t, "3", SHMQ_ETIMEDOUT, "0 0 0 1");
+    child_kill(stopped);
+    assert_delivers(open_reader(channel), "1 other");
+}
+
 /* Each of these has the writers' lock for a moment, just as the publisher gives up attaching. */
 static void attach_in_vain_in_a_second(const void *channel)
 {
@@ -385,6 +403,7 @@ int main(void)
         TEST(subscribing_again_reaches_a_new_channel_of_the_same_name),
         TEST(a_damaged_channel_fails_the_call_but_not_the_others),
         TEST(a_held_lock_is_not_mistaken_for_a_slow_subscriber),
+        TEST(two_brief_holds_a_second_apart_are_not_one_long_hold),
         TEST(a_held_readers_lock_does_not_cost_a_subscriber_its_backlog),
         TEST(a_publisher_keeps_its_place_in_the_line_for_memory),
         TEST(a_blocked_publisher_goes_on_once_there_is_room),

@@ -22,6 +22,9 @@ static inline struct waiter *writer_waiter(shmq_writer *w)
  */
 void writer_keep_turns(shmq_writer *w);
 
+/* How many messages the writer's channel has ever admitted. Takes no lock. */
+uint64_t writer_admitted(const shmq_writer *w);
+
 /* shmq_purge(), with a wait for the locks as object.h takes it. */
 int writer_purge(shmq_writer *w, const shmq_ticket *ticket, int64_t lock_wait_ns);
 

@@ -57,6 +57,11 @@ void writer_keep_turns(shmq_writer *w)
     w->keeps_turn = true;
 }
 
+uint64_t writer_admitted(const shmq_writer *w)
+{
+    return load_relaxed(&w->handle.ch.shared->writers.admitted);
+}
+
 int shmq_writer_fd(shmq_writer *w, int *fd)
 {
     return handle_fd(writer_handle(w), fd);
