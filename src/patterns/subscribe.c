@@ -16,7 +16,7 @@ static int entry_end(struct entry *entry)
     if (word_state(load_relaxed(&entry->word)) == ENTRY_FREE)
         return SHMQ_OK;
     int rc = shmq_remove(subscriber.channel, SHMQ_REMOVE_FORCE);
-    if (rc == SHMQ_EACCES || rc == SHMQ_ESYSTEM)
+    if (rc == SHMQ_EACCES || rc == SHMQ_EBUSY || rc == SHMQ_ESYSTEM)
         return rc; /* the entry waits for a process that can */
     store_release(&entry->word, word_with_state(word, ENTRY_FREE));
     return SHMQ_OK;

@@ -2,6 +2,7 @@
 #include "patterns/support.h"
 #include "support/peers.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 static bool exists(const char *channel)
@@ -95,6 +96,20 @@ static void a_disconnected_temporary_channel_stays_to_tell_why(void **state)
     assert_ok(shmq_publish(t, "", 0, NULL, SHMQ_NOWAIT));
     assert_false(topic_status(name)->subscriptions[0].connected);
     assert_contains(status_of(channel)->error, "too slow");
+    assert_ok(shmq_unsubscribe(t, channel));
+    assert_false(exists(channel));
+}
+
+static void a_temporary_entry_stays_until_its_channel_can_be_removed(void **state)
+{
+    const char *channel = new_channel(NULL);
+    shmq_topic *t = open_topic(new_topic(), NULL);
+    assert_ok(shmq_subscribe(t, channel, SUBSCRIPTION(.lifetime = SHMQ_TEMPORARY)));
+    int remover = open(segment_path(channel), O_RDWR);
+    struct flock unlinking = {.l_type = F_WRLCK, .l_start = (off_t)1 << 60, .l_len = 1};
+    assert_int_equal(fcntl(remover, F_OFD_SETLK, &unlinking), 0);
+    assert_rc(SHMQ_EBUSY, shmq_unsubscribe(t, channel));
+    close(remover);
     assert_ok(shmq_unsubscribe(t, channel));
     assert_false(exists(channel));
 }
@@ -250,6 +265,7 @@ int main(void)
         TEST(a_crash_ends_them_too_but_stat_only_shows_it),
         TEST(a_restarted_subscriber_can_take_the_same_names),
         TEST(a_disconnected_temporary_channel_stays_to_tell_why),
+        TEST(a_temporary_entry_stays_until_its_channel_can_be_removed),
         TEST(rivals_for_a_temporary_name_each_get_a_channel),
         TEST(subscriptions_that_cannot_work_are_refused),
         TEST(completing_a_topic_completes_its_subscriptions),
