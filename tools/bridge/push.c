@@ -158,7 +158,7 @@ static size_t room_in_stream(const struct pusher *p)
 
 /*
  * Once the name is gone or is another channel's, only a receive can tell, and that may take a
- * message instead. One try is enough for a removal, which aborts before it unlinks.
+ * message instead. So there is one try, by when a removal has followed its unlink with an abort.
  */
 static bool channel_may_have_ended(struct pusher *p)
 {

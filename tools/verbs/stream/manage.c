@@ -143,10 +143,11 @@ int stream_complete(char **operands)
     const char *reason = request.error != NULL ? request.error : "no reason given";
     int rc =
         request.abort ? shmq_stream_abort(name, reason) : shmq_stream_complete(name, request.error);
-    if (rc == SHMQ_OK)
-        rc = await_end(name, option_given("timeout") ? request.timeout_ns : request.wait_ns, &end);
     if (rc != SHMQ_OK)
         return exit_code_for_stream(rc, name);
+    rc = await_end(name, option_given("timeout") ? request.timeout_ns : request.wait_ns, &end);
+    if (rc != SHMQ_OK) /* its owner may have removed it on seeing the end */
+        return option_given("wait") ? exit_code_for_stream(rc, name) : EXIT_SUCCESS;
 
     int status = judge_end(name, end);
     shmq_stream_status_free(end);
