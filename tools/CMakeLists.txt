@@ -17,7 +17,8 @@ add_library(shmq_tools_common STATIC
   common/values.c
   common/verb.c
   ../src/os/bytes.c
-  ../src/os/framing.c)
+  ../src/os/framing.c
+  ../src/os/saved_list.c)
 # The library hides its private names, so what the tools share with it from src/os is built again.
 target_include_directories(shmq_tools_common PUBLIC
   ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)

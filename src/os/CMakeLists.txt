@@ -11,7 +11,9 @@ target_sources(shmq_objects PRIVATE
   lock.c
   options.c
   presence.c
+  saved_list.c
   segment.c
+  saved_list.c
   segment_create.c
   segment_file.c
   segment_names.c

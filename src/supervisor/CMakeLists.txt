@@ -40,6 +40,5 @@ target_sources(shmq_objects PRIVATE
   system/joblog.c
   system/output.c
   system/proc.c
-  system/saved_list.c
   system/spawn.c
   system/spool.c)

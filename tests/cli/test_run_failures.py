@@ -150,6 +150,14 @@ def test_an_abort_keeps_the_inputs_that_were_fed_back(run, failed, old):
     assert read(failed) == seq(100) + b"1\n" and b"keeps its old contents" in done.stderr
 
 
+@pytest.mark.parametrize("old, command", [
+    (b"1\n", "seq 3 |"), (b"17\n2\n", "seq 3 |"), (b"1\n2\n", "seq 3 >list; <list")])
+def test_an_abort_drops_old_failures_that_were_not_fed_back(run, tmp_path, old, command):
+    (tmp_path / "failed").write_bytes(old)
+    run("sh", "-c", f"{command} shmq-run -j 1 --failed failed --on-error abort -- false", code=1)
+    assert read(tmp_path / "failed") == b"1\n"
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
 def test_a_signal_keeps_the_inputs_that_were_fed_back(spawn, failed, number):
     failed.write_bytes(seq(100))

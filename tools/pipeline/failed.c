@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/messages.h"
+#include "os/saved_list.h"
 
 bool is_open_as(const char *path, int fd)
 {
@@ -104,14 +105,39 @@ static int empty(struct failed_file *file)
     return ftruncate(file->writer.fd, 0) == 0 ? 0 : errno;
 }
 
-/* The old file must not grow, or a "cat FILE |" that is still reading would feed failures in again.
+/* Whether a file lists the input among others, as one does that is being fed back. */
+static bool lists_with_others(int fd, enum record_format format, struct span input)
+{
+    struct record_reader reader = {.fd = fd, .format = format, .limit = UINT32_MAX};
+    bool has_it = false, has_others = false;
+    struct span record;
+    enum record_result result;
+
+    while ((result = record_next(&reader, &record)) == RECORD_OK ||
+           (result == RECORD_MORE && record_fill_blocking(&reader) == 0)) {
+        if (result != RECORD_OK)
+            continue;
+        record = saved_line_clean(record);
+        bool is_it = record.size == input.size && memcmp(record.data, input.data, input.size) == 0;
+        has_it |= is_it;
+        has_others |= !is_it;
+    }
+    record_reader_free(&reader);
+    return result != RECORD_END || (has_it && has_others);
+}
+
+/* The old file must not grow, or a "cat FILE |" that still reads it would feed failures in again.
  */
-static int keep_old(struct failed_file *file)
+static int keep_old(struct failed_file *file, struct span first)
 {
     off_t size = size_of(file->writer.fd);
     int old = size > 0 && file->may_be_input ? open(file->path, O_RDONLY | O_CLOEXEC) : -1;
     char terminator = record_terminator(file->writer.format), last = terminator;
 
+    if (old >= 0 && !lists_with_others(old, file->writer.format, saved_line_clean(first))) {
+        close(old);
+        old = -1;
+    }
     if (old < 0)
         return empty(file);
     bool is_cut = record_has_terminator(file->writer.format) &&
@@ -133,7 +159,8 @@ static int keep_old(struct failed_file *file)
 
 int failed_put(struct failed_file *file, const void *data, size_t size)
 {
-    int error = file->state == FAILED_OLD ? keep_old(file) : 0;
+    int error =
+        file->state == FAILED_OLD ? keep_old(file, (struct span){size ? data : "", size}) : 0;
 
     if (error == 0)
         error = record_put(&file->writer, data, size);

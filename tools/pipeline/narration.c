@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/messages.h"
@@ -198,13 +199,22 @@ static void take_results(struct narration *narration, shmq_pipeline_options *opt
     options->on_result = on_result;
 }
 
+static bool input_is_other_file(const char *path)
+{
+    struct stat file;
+
+    return producers.count == 0 && fstat(STDIN_FILENO, &file) == 0 && S_ISREG(file.st_mode) &&
+           !is_open_as(path, STDIN_FILENO);
+}
+
 void narration_attach(struct narration *narration, shmq_pipeline_options *options)
 {
     narration->options = options;
     narration->on_terminal = isatty(STDERR_FILENO);
     narration->failed.writer =
         (struct record_writer){.fd = STDERR_FILENO, .format = chosen_format()};
-    narration->failed.may_be_input = options->input_channel == NULL;
+    narration->failed.may_be_input =
+        options->input_channel == NULL && !input_is_other_file(narration->failed.path);
     narration->errors = (struct record_writer){.fd = STDERR_FILENO, .format = FORMAT_RAW};
     options->context = narration;
     options->on_stderr = on_stderr;

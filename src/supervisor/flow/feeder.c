@@ -1,9 +1,9 @@
 /* Sending the records of the input descriptor into the first channel, as fast as it takes them. */
 #include "supervisor/flow/feeder.h"
 
+#include "os/saved_list.h"
 #include "supervisor/flow/sender.h"
 #include "supervisor/state/failure.h"
-#include "supervisor/system/saved_list.h"
 
 #include <errno.h>
 #include <inttypes.h>

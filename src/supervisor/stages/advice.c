@@ -1,7 +1,7 @@
 /* Warnings of mistakes that would otherwise do their harm with exit status 0. */
 #include "supervisor/stages/advice.h"
 
-#include "supervisor/system/saved_list.h"
+#include "os/saved_list.h"
 
 #include <inttypes.h>
 

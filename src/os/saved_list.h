@@ -1,6 +1,6 @@
 /* What editors and spreadsheets add to a list of lines when they save it. */
-#ifndef SHMQ_SUPERVISOR_SAVED_LIST_H
-#define SHMQ_SUPERVISOR_SAVED_LIST_H
+#ifndef SHMQ_OS_SAVED_LIST_H
+#define SHMQ_OS_SAVED_LIST_H
 
 #include "os/bytes.h"
 

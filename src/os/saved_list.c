@@ -1,5 +1,5 @@
 /* What editors and spreadsheets add to a list of lines when they save it. */
-#include "supervisor/system/saved_list.h"
+#include "os/saved_list.h"
 
 struct span saved_line_clean(struct span line)
 {
