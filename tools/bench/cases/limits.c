@@ -236,7 +236,7 @@ const struct bench_case flush_case = {
     .name = "flush",
     .title = "shmq_flush with nothing out, capacity 16 M",
     .unit = "ms",
-    .targets = {{AT_MOST, 1}},
+    .targets = {{AT_MOST, .bound = 1}},
     .contenders = {{"shmq", flush_ms, NULL}},
 };
 
@@ -244,6 +244,6 @@ const struct bench_case stat_memory_case = {
     .name = "stat-memory",
     .title = "The peak memory of shmq-stat on 10,000 small channels",
     .unit = "MiB",
-    .targets = {{AT_MOST, 100}},
+    .targets = {{AT_MOST, .bound = 100}},
     .contenders = {{"shmq", survey_mib, NULL}},
 };
