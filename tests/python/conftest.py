@@ -83,3 +83,4 @@ def start_process():
     for child in children:
         child.kill()
         child.join()
+    shmq._native.remove_orphans()  # a killed child may have been a queue's last user
