@@ -19,7 +19,6 @@ enum {
 #define SPIN_BEFORE_YIELD_NS (2 * NS_PER_US)
 #define YIELD_UNHEEDED_NS    (2 * NS_PER_US) /* nobody else ran in so short a time */
 #define YIELD_COST_NS        NS_PER_US       /* our share of a yield during which others ran */
-#define YIELD_LOST_NS        NS_PER_MS
 #define BRISK_NS             (200 * NS_PER_US)
 
 void pace_init(struct pace *pace, const _Atomic uint64_t *peer, uint64_t capacity)
@@ -101,18 +100,19 @@ static bool spin_alone(struct spin *spin, int64_t until_ns)
 /*
  * With more busy processes than cores, a spin keeps the core from those that it waits for, and a
  * sleep costs the peer a wake-up every few messages. A yield does neither. But one that goes to a
- * stranger loses a whole time slice, so after that there is none for a hundred times as long.
+ * stranger loses a whole time slice, which the budget counts.
  */
 static bool spin_by_yielding(struct pace *pace, struct spin *spin, int64_t until_ns)
 {
     do {
+        uint64_t position = pace_peer_position(pace);
         sched_yield();
         int64_t away_ns = clock_now_ns() - spin->now_ns;
         spin->now_ns += away_ns;
         pace->crowded = away_ns > YIELD_UNHEEDED_NS;
         spin->spent_ns += pace->crowded ? YIELD_COST_NS : away_ns;
-        if (away_ns > YIELD_LOST_NS)
-            pace->yield_after_ns = spin->now_ns + MIN(100 * away_ns, NS_PER_S);
+        spin_budget_yielded(&pace->budget, away_ns, pace_peer_position(pace) - position,
+                            spin->now_ns);
         if (any_changed(spin->blockers, spin->count))
             return true;
     } while (spin->now_ns < until_ns);
@@ -147,7 +147,7 @@ bool pace_spin(struct pace *pace, const struct blocker *blockers, size_t count, 
         return false;
     /* A peer on the same core cannot run during a spin, so it gets one yield. */
     int64_t usual_ns = pace->shares_core ? 0 : MIN(until_ns, began_ns + SPIN_USUAL_NS);
-    bool yields = pace->brisk && now_ns >= pace->yield_after_ns;
+    bool yields = pace->brisk && spin_budget_may_yield(&pace->budget, now_ns);
     int64_t alone_ns = usual_ns;
     if (yields)
         alone_ns = pace->crowded ? 0 : MIN(usual_ns, began_ns + SPIN_BEFORE_YIELD_NS);

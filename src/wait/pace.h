@@ -19,7 +19,6 @@ struct pace {
     struct spin_budget budget;
     const _Atomic uint64_t *peer; /* a count that moves as the other side works, or NULL */
     uint64_t peer_idle_at;        /* where the peer stood when a lag last proved useless */
-    int64_t yield_after_ns;       /* a yield went to a stranger: no more until then */
     uint64_t capacity;            /* how many messages the two sides can be apart */
     uint32_t streak;              /* messages since it last waited or fell behind */
     bool brisk;                   /* its latest sleep was short */

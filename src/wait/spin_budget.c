@@ -9,6 +9,7 @@ enum {
     IDLE_SLEEPS = 3,    /* long ones in a row: two may be a stall, and then the peer's long spin */
     WORTH_PERCENT = 40, /* of the time between messages */
     SLEEPS_PER_TRIAL = 384, /* up to twice this: enough to save for the trial and its overdraft */
+    PAUSE_PER_LOSS = 100,   /* so yields lose at most a hundredth of the time */
 };
 
 #define CREDIT_MAX_NS  NS_PER_MS
@@ -20,6 +21,10 @@ enum {
 #define WORTH_LASTS_NS (100 * NS_PER_MS)
 #define LONG_SLEEP_NS  (800 * NS_PER_US) /* too long for two wake-ups, even on a busy host */
 #define SPIN_LONG_NS   (7 * NS_PER_MS)   /* two of a hypervisor's time slices */
+
+#define MESSAGE_TAKES_NS NS_PER_US /* among busy peers that share a core, at most */
+#define LOSS_LEAST_NS    NS_PER_MS /* less than a time slice */
+#define PAUSE_MAX_NS     NS_PER_S
 
 void spin_budget_init(struct spin_budget *budget)
 {
@@ -61,6 +66,26 @@ void spin_budget_spun(struct spin_budget *budget, int64_t spent_ns, bool found, 
         budget->rest_until_ns = NEVER;
         budget->sample = (struct spin_sample){.earlier_spacing_ns = NEVER};
     }
+}
+
+bool spin_budget_may_yield(const struct spin_budget *budget, int64_t now_ns)
+{
+    return now_ns >= budget->yield_after_ns;
+}
+
+/*
+ * A needless pause spreads. A handle that does not yield is woken for every few messages, which
+ * slows its writer, so the yields of that writer's other readers grow long too. So time that went
+ * to messages is no loss, and time without a loss is saved up to pay for the odd stall.
+ */
+void spin_budget_yielded(struct spin_budget *budget, int64_t away_ns, uint64_t messages,
+                         int64_t now_ns)
+{
+    int64_t used_ns = (int64_t)MIN(messages, (uint64_t)UINT32_MAX) * MESSAGE_TAKES_NS;
+    int64_t lost_ns = away_ns - used_ns;
+    if (lost_ns > LOSS_LEAST_NS)
+        budget->yield_after_ns = MAX(budget->yield_after_ns, now_ns - PAUSE_MAX_NS) +
+                                 MIN(PAUSE_PER_LOSS * lost_ns, PAUSE_MAX_NS);
 }
 
 /*

@@ -10,6 +10,8 @@
  * if it makes them come sooner. So a rest measures the time from one message to the next, and a
  * spin is worth a fraction of that. Steady traffic comes no sooner, and runs into debt. Peers that
  * answer each other lose the time of two wake-ups from each round, and stay in credit.
+ *
+ * A spin may yield the core. The time slices that this loses to strangers have their own account.
  */
 #ifndef SHMQ_WAIT_SPIN_BUDGET_H
 #define SHMQ_WAIT_SPIN_BUDGET_H
@@ -34,6 +36,7 @@ struct spin_budget {
     int64_t worth_ns;       /* as the latest rest measured it */
     int64_t worth_until_ns; /* when that is too old to trust */
     int64_t rest_until_ns;  /* 0 unless it is resting; NEVER until it has saved enough */
+    int64_t yield_after_ns; /* when the time that yields have lost is paid off */
     struct spin_sample sample;
     uint32_t short_sleeps, long_sleeps; /* in a row, up to the most that matters */
     bool proven;                        /* the credit has been full since the latest rest */
@@ -50,6 +53,13 @@ int64_t spin_budget_limit_ns(struct spin_budget *budget, int64_t now_ns);
 
 /* After a spin that took spent_ns of the processor, and found what it waited for or did not. */
 void spin_budget_spun(struct spin_budget *budget, int64_t spent_ns, bool found, int64_t now_ns);
+
+/* Whether a spin may yield the core. */
+bool spin_budget_may_yield(const struct spin_budget *budget, int64_t now_ns);
+
+/* After a yield that took away_ns, in which time the peers passed so many messages. */
+void spin_budget_yielded(struct spin_budget *budget, int64_t away_ns, uint64_t messages,
+                         int64_t now_ns);
 
 /* After a sleep. messages is a running count of all that pass, whoever gets them. */
 void spin_budget_slept(struct spin_budget *budget, int64_t slept_ns, uint64_t messages,

@@ -241,6 +241,61 @@ static void what_answers_earned_is_soon_forgotten(void **state)
         assert_thrifty(rally.sides[0], rally.now_ns, EVEN, rate, 30 * US, 100 * NS_PER_MS);
 }
 
+/* ---- Yielding the core ---- */
+
+struct turn {
+    int64_t takes_ns;
+    uint64_t messages;
+};
+
+/* Returns the thousandths of the time that went to yields. */
+static int64_t yielding_share(struct turn turn, int64_t stall_every_ns)
+{
+    struct side side = new_side(false);
+    int64_t now_ns = START_NS, stalled_ns = START_NS, yielded_ns = 0;
+    while (now_ns < START_NS + 10 * RUN_NS) {
+        int64_t away_ns = turn.takes_ns;
+        if (stall_every_ns && now_ns > stalled_ns + stall_every_ns) {
+            stalled_ns = now_ns;
+            away_ns += SLICE_NS;
+        }
+        bool yields = spin_budget_may_yield(&side.budget, now_ns);
+        now_ns += away_ns;
+        if (yields) {
+            spin_budget_yielded(&side.budget, away_ns, turn.messages, now_ns);
+            yielded_ns += away_ns;
+        }
+    }
+    return 1000 * yielded_ns / (now_ns - START_NS);
+}
+
+/* A publisher and its subscribers take over a millisecond to fill and empty default channels. */
+static void long_yields_to_busy_peers_never_pause(void **state)
+{
+    assert_int_equal(yielding_share((struct turn){1500 * US, 1024}, 0), 1000);
+    assert_int_equal(yielding_share((struct turn){4 * SLICE_NS, 65536}, 0), 1000);
+}
+
+static void nor_does_the_odd_stall_make_them(void **state)
+{
+    assert_int_equal(yielding_share((struct turn){500 * US, 1024}, 400 * NS_PER_MS), 1000);
+}
+
+static void strangers_are_given_about_a_hundredth_of_the_time(void **state)
+{
+    assert_in_range(yielding_share((struct turn){SLICE_NS, 1}, 0), 9, 11);
+    assert_in_range(yielding_share((struct turn){SLICE_NS, 1024}, 0), 9, 16);
+}
+
+static void a_long_stop_pauses_yielding_for_at_most_a_second(void **state)
+{
+    struct side side = new_side(false);
+    spin_budget_yielded(&side.budget, 60 * NS_PER_S, 0, START_NS);
+    spin_budget_yielded(&side.budget, SLICE_NS, 0, START_NS + SLICE_NS);
+    assert_false(spin_budget_may_yield(&side.budget, START_NS + SLICE_NS));
+    assert_true(spin_budget_may_yield(&side.budget, START_NS + NS_PER_S));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -254,6 +309,10 @@ int main(void)
         TEST(they_do_so_when_the_spin_itself_keeps_the_peer_from_running),
         TEST(they_do_so_after_every_stall),
         TEST(what_answers_earned_is_soon_forgotten),
+        TEST(long_yields_to_busy_peers_never_pause),
+        TEST(nor_does_the_odd_stall_make_them),
+        TEST(strangers_are_given_about_a_hundredth_of_the_time),
+        TEST(a_long_stop_pauses_yielding_for_at_most_a_second),
     };
     return RUN_TESTS(tests);
 }
