@@ -48,14 +48,12 @@ def own_directory(tmp_path, monkeypatch):
     return folder
 
 
-def lay_tripwire(group):
-    """A pipe that makes the kernel kill this process group if pytest dies, with no teardown."""
-    ends = [open(end, mode, buffering=0) for end, mode in zip(os.pipe(), ("rb", "wb"))]
+def arm_tripwire(ends):
+    """Makes the kernel kill the group that the caller leads if pytest dies, closing the pipe."""
     for end in ends:
         fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(end, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(end, fcntl.F_SETOWN, -os.getpid())
         fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
-    return ends
 
 
 def remove_tripwire(ends):
@@ -70,12 +68,19 @@ def spawn(new_name):
     """Popen in a process group of its own, which is killed before the names are cleaned up."""
     children = []
 
-    def start(*argv, **options):
+    def start(*argv, preexec_fn=lambda: None, **options):
+        tripwire = [open(end, mode, buffering=0) for end, mode in zip(os.pipe(), ("rb", "wb"))]
+
+        def prepare():
+            arm_tripwire(tripwire)  # in the child, so that the command never runs without it
+            preexec_fn()
+
         pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         argv = [word if isinstance(word, bytes) else str(word) for word in argv]
-        child = subprocess.Popen(argv, start_new_session=True, **{**pipes, **options})
+        child = subprocess.Popen(argv, start_new_session=True, preexec_fn=prepare,
+                                 **{**pipes, **options})
         children.append(child)
-        child.tripwire = lay_tripwire(child.pid)
+        child.tripwire = tripwire
         return child
 
     yield start
