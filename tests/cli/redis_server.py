@@ -1,9 +1,13 @@
 """A Redis of a test's own, and a small client for it. $SHMQ_TEST_REDIS names another program."""
 import contextlib
 import os
+import pathlib
 import socket
+import subprocess
 
 PROGRAM = os.environ.get("SHMQ_TEST_REDIS", "redis-server")
+# The settings that docs/bridge.md gives for losing nothing.
+DURABLE = ("--appendonly", "yes", "--appendfsync", "always", "--aof-load-truncated", "no")
 
 
 class Refusal(Exception):
@@ -80,6 +84,15 @@ class Redis:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def log_file(self):
+        """The append-only file that takes new writes."""
+        return max(pathlib.Path(self.folder).rglob("appendonly*.aof"), key=os.path.getmtime)
+
+    def mend_log(self):
+        """Cuts off what a kill left half written. Under this name, the server is the checker."""
+        subprocess.run(["redis-check-aof", "--fix", self.log_file()], executable=PROGRAM,
+                       input=b"y\n", stdout=subprocess.DEVNULL, timeout=60, check=True)
 
     def pipeline(self, commands):
         commands = self.preamble + list(commands)

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 from bridging import finish, lines, numbers, pull, push
+from redis_server import DURABLE
 
 MESSAGES = 100_000
-DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
 
 @pytest.mark.parametrize("kind", [(), ("--list",)], ids=["stream", "list"])
@@ -32,6 +32,7 @@ def test_nothing_is_lost_while_bridges_workers_and_redis_are_killed(
         return spawn(*pull(redis, sink, "--claim-after", "1s", "--origin", "prefix", *kind))
 
     def server():
+        redis.mend_log()
         redis.launch(*DURABLE)
         return redis.process
 
@@ -83,6 +84,20 @@ def test_nothing_is_lost_while_bridges_workers_and_redis_are_killed(
         assert redis.pending("s", "g") == {}
     assert len({line.split()[0] for line in seen}) == len(seen)
     assert redis("XLEN", "s:dead") == 0
+
+
+def test_nothing_is_lost_after_redis_dies_while_logging_a_transaction(run, stopped_redis, name):
+    redis = stopped_redis.start(*DURABLE)
+    redis.pipeline([("MULTI",), ("LPUSH", "s", "torn"), ("LPUSH", "s", "torn"), ("EXEC",)])
+    redis.kill()
+    os.truncate(redis.log_file(), redis.log_file().read_bytes().rindex(b"torn"))
+
+    redis.mend_log()
+    redis.start(*DURABLE)
+    run("shmq-send", name, "--create", "--complete", "confirmed")
+    run(*push(name, redis, "--list"))
+    redis.kill()
+    assert redis.start(*DURABLE)("LRANGE", "s", 0, -1) == [b"confirmed"]
 
 
 def private_kib(child):
