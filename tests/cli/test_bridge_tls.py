@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from bridging import finish, lines, next_report, numbers, pull, push
-from redis_server import reserved_port
+from redis_server import DURABLE, reserved_port
 
 
 @pytest.fixture(scope="module")
@@ -140,8 +140,7 @@ def test_a_bad_file_is_named(serve, pem, refused, options, words):
 
 
 def test_it_rides_out_a_killed_redis(run, spawn, serve, trust, new_name, stat, wait_for):
-    durable = ("server", "--appendonly", "yes", "--appendfsync", "always")
-    redis, source, sink = serve(*durable), new_name(), new_name()
+    redis, source, sink = serve("server", *DURABLE), new_name(), new_name()
     payloads = [number.ljust(5000, b".") for number in numbers(3000)]
     run("shmq-create", sink, "--capacity", 64)
     run("shmq-send", source, "--create", "--complete", "--capacity", 3000, "--memory", "16M",
@@ -151,7 +150,8 @@ def test_it_rides_out_a_killed_redis(run, spawn, serve, trust, new_name, stat, w
     first = run("shmq-recv", sink, "--count", 1000).stdout
     redis.kill()
     assert all("will keep trying" in next_report(bridge) for bridge in bridges)
-    serve(*durable)
+    redis.mend_log()
+    serve("server", *DURABLE)
     assert set((first + run("shmq-recv", sink).stdout).splitlines()) == set(payloads)
     for bridge in bridges:
         finish(bridge)
