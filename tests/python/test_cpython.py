@@ -15,10 +15,12 @@ def test_the_standard_librarys_tests_pass(spawn, tmp_path, own_directory):
     runs = {}
     for part in LEAST_PASSED:
         for method in "fork", "spawn", "forkserver":
-            with open(tmp_path / f"{part}-{method}", "w") as log:
-                runs[part, method] = spawn(sys.executable, SUITE, part, method, cwd=tmp_path,
+            folder = tmp_path / f"{part}-{method}"  # the tests make files of fixed names in it
+            folder.mkdir()
+            with open(folder / "log", "w") as log:
+                runs[part, folder] = spawn(sys.executable, SUITE, part, method, cwd=folder,
                                            stderr=log)
-    for (part, method), child in runs.items():
+    for (part, folder), child in runs.items():
         passed = child.communicate(timeout=600)[0]
-        assert child.returncode == 0, (tmp_path / f"{part}-{method}").read_text()
+        assert child.returncode == 0, (folder / "log").read_text()
         assert int(passed.split()[-1]) >= LEAST_PASSED[part]
